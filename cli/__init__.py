@@ -1,0 +1,1 @@
+"""The fastsim and learners commands: parse, call, print."""

@@ -1,0 +1,68 @@
+"""What both commands share: argument types, tables and the exit status."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Iterable, Sequence
+from typing import NoReturn
+
+import fastsim
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message} (see {self.prog} --help)\n")
+
+
+def whole_number(text: str) -> int:
+    """Accepts 1000000, 1_000_000 and 1e6."""
+    try:
+        return int(text)
+    except ValueError:
+        try:
+            if float(text).is_integer():
+                return int(float(text))
+        except ValueError:
+            pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+
+
+def print_table(rows: Iterable[Sequence[object]]) -> None:
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def _interrupt(number: int, frame: object) -> NoReturn:
+    raise KeyboardInterrupt(number)
+
+
+def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
+    """Call the chosen subcommand, and turn the errors that we know into one line and an exit status."""
+    arguments = parser.parse_args(argv)
+    if "command" not in arguments:
+        parser.print_help()
+        return 2
+    # SLURM warns with USR1 and cancels with TERM.
+    handlers = {number: signal.signal(number, _interrupt) for number in (signal.SIGTERM, signal.SIGUSR1)}
+    try:
+        status = arguments.command(arguments) or 0
+        sys.stdout.flush()
+        return status
+    except (fastsim.InputError, fastsim.RunError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, fastsim.InputError) else 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped. The same command continues from here.", file=sys.stderr)
+        return 1
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

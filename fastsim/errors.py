@@ -1,0 +1,24 @@
+"""The errors that a user can cure."""
+
+import shlex
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file, the field and the cure; the commands exit with status 2."""
+
+
+class DamagedShardError(InputError):
+    """A shard cannot be trusted."""
+
+    def __init__(self, folder: Path, shard: str, fault: str) -> None:
+        super().__init__(folder, shard, fault)
+        self.folder, self.shard, self.fault = folder, shard, fault
+
+    def __str__(self) -> str:
+        cure = shlex.join(["fastsim", "verify", str(self.folder), "--repair"])
+        return f"{self.folder / self.shard} {self.fault}; rebuild it with: {cure}"
+
+
+class RunError(RuntimeError):
+    """A run stopped for a known reason that is not its input. The commands print it and exit with status 1."""

@@ -1,0 +1,1 @@
+"""What all kernels share: JIT options, SIMD lanes, elementary functions and noise."""

@@ -1,0 +1,1 @@
+"""Probes: each folder names its parameters and arrays, and fills blocks of rows."""

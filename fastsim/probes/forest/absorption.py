@@ -1,0 +1,73 @@
+"""From gas to absorption."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastsim.errors import InputError
+from fastsim.probes.forest.cosmology import LINE_MHZ, Cosmology
+from fastsim.probes.forest.gas import FIELDS, Gas, check_gas
+from fastsim.probes.forest.line_kernels import fill_absorption
+
+_DEFAULT_COSMOLOGY = Cosmology()
+
+
+def absorb(
+    gas: Gas,
+    cell_kms: float,
+    redshift: float,
+    frequency_mhz: np.ndarray,
+    cosmology: Cosmology,
+    out: np.ndarray,
+) -> None:
+    """Fill `out` with 1 - F of checked gas, on evenly spaced, rising channels."""
+    channel_mhz = (frequency_mhz[-1] - frequency_mhz[0]) / (len(frequency_mhz) - 1)
+    in_channels = (
+        LINE_MHZ / (1 + redshift) / channel_mhz,
+        frequency_mhz[0] / channel_mhz - 0.5,
+        len(frequency_mhz),
+    )
+    fill_absorption(gas, tuple(map(float, (cell_kms, cosmology.depth_k(redshift), *in_channels))), out)
+
+
+def forest_absorption(
+    density: ArrayLike,
+    neutral_fraction: ArrayLike,
+    temperature_k: ArrayLike,
+    velocity_kms: ArrayLike,
+    *,
+    cell_kms: float,
+    redshift: float,
+    frequency_mhz: ArrayLike,
+) -> np.ndarray:
+    """1 - F, averaged over each channel: float32 (rows, channels).
+
+    The fields are (rows, cells) and linear between cells, which are `cell_kms` apart in Hubble velocity. The
+    first cell lies at `redshift`. `frequency_mhz` holds the centres of evenly spaced channels.
+    """
+    try:
+        fields = np.atleast_2d(density, neutral_fraction, temperature_k, velocity_kms)
+        shape = np.broadcast_shapes(*(field.shape for field in fields))
+        whole = (field if field.shape == shape else np.broadcast_to(field, shape) for field in fields)
+        gas = tuple(np.require(field, np.float32, ["C", "W", "A"]) for field in whole)
+    except ValueError:
+        gas = (np.empty(0),)
+    if gas[0].ndim != 2 or gas[0].shape[1] < 2:
+        raise InputError(
+            f"{', '.join(FIELDS)} must be numbers of one shape, (rows, cells), with 2 or more cells"
+        )
+    check_gas(gas)
+    if not (1e-3 <= cell_kms <= 1e4 and 0 <= redshift <= 200):
+        raise InputError(
+            f"cell_kms must be 0.001 to 10000 and redshift 0 to 200, not {cell_kms} and {redshift}"
+        )
+    frequency = np.asarray(frequency_mhz, np.float64)
+    if frequency.ndim != 1 or frequency.size < 2 or not ((frequency > 1) & (frequency < 1e4)).all():
+        raise InputError("frequency_mhz must list two or more channels, in MHz")
+    even, step = np.linspace(frequency[0], frequency[-1], len(frequency), retstep=True)
+    if step == 0 or np.abs(frequency - even).max() > 0.02 * abs(step):
+        raise InputError(
+            "frequency_mhz must be evenly spaced; compute an even band and select channels from it"
+        )
+    out = np.empty((len(gas[0]), len(frequency)), np.float32)
+    absorb(gas, cell_kms, redshift, np.sort(even), _DEFAULT_COSMOLOGY, out)
+    return out if step > 0 else out[:, ::-1]

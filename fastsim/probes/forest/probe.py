@@ -1,0 +1,95 @@
+"""The 21-cm forest as a probe."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from fastsim.designs import uniforms
+from fastsim.probes.base import Array, Axis, Probe, Rows
+from fastsim.probes.forest.cosmology import LIGHT_KMS, LINE_MHZ
+from fastsim.probes.forest.gas import GasSource
+from fastsim.probes.forest.recipe import ForestRecipe
+from fastsim.probes.forest.summaries import Summaries
+from fastsim.probes.forest.telescopes import TELESCOPES, flux_noise_mjy
+from fastsim.probes.forest.user_gas import UserGas
+
+_SOURCE_PIVOT_MHZ = 147
+
+
+class ForestProbe(Probe):
+    recipe: ForestRecipe
+
+    def __init__(self, recipe: ForestRecipe, seed: int) -> None:
+        self.recipe, self.seed, self.group_size = recipe, seed, recipe.group_size
+        self.gas: GasSource = UserGas(recipe)
+        self.input_digest = self.gas.input_digest
+        self.memory_bytes, self.scratch_bytes = self.gas.memory_bytes, self.gas.scratch_bytes
+
+        line_mhz, channel_mhz = LINE_MHZ / (1 + self.gas.redshift), recipe.channel_khz / 1e3
+        frequency_mhz = line_mhz + channel_mhz * (np.arange(recipe.channels) + 0.5)
+        band_kms = LIGHT_KMS * (1 - line_mhz / (line_mhz + channel_mhz * recipe.channels))
+        self.skewers = int(np.ceil(band_kms / (self.gas.cells * self.gas.cell_kms)))
+
+        sensitivity = TELESCOPES[recipe.telescope] if isinstance(recipe.telescope, str) else recipe.telescope
+        noise_mjy = flux_noise_mjy(
+            sensitivity, frequency_mhz, recipe.channel_khz, recipe.hours, recipe.polarisations
+        )
+        source_mjy = recipe.flux_density_mjy * (frequency_mhz / _SOURCE_PIVOT_MHZ) ** recipe.spectral_index
+        self.noise_rms = (noise_mjy / source_mjy).astype(np.float32)
+
+        self.row_seconds = 1e-8 * recipe.channels + 4e-8 * self.skewers * self.gas.cells
+        self.summaries = Summaries(recipe.channels, channel_mhz)
+        self.axes = {
+            "frequency_mhz": Axis(frequency_mhz, "MHz"),
+            "k": Axis(self.summaries.k, "1/MHz"),
+            "noise_rms": Axis(self.noise_rms, "1"),
+        }
+        moments = self.summaries.moment_names
+        clean = {
+            "absorption": Array((recipe.channels,), "float32", "1"),
+            "power": Array(self.summaries.k.shape, "float32", "1"),
+            "moments": Array((len(moments),), "float32", "1", moments),
+        }
+        noisy = {f"noisy_{name}": array for name, array in clean.items()}
+        self.arrays = clean | noisy | {"skewers": Array((self.skewers,), "int64", "1")}
+
+    def parameters(self, groups: np.ndarray, unit: np.ndarray, given: Mapping[str, np.ndarray]) -> np.ndarray:
+        return self.gas.parameters(groups, unit, given)
+
+    def check_table(self, table: Mapping[str, np.ndarray]) -> None:
+        self.gas.check_table(table)
+
+    def preparations(self, scratch: Path) -> list[Callable[[], object]]:
+        return self.gas.preparations(scratch)
+
+    def fill(self, rows: Rows, out: Mapping[str, np.ndarray], scratch: Path) -> None:
+        from fastsim.probes.forest.absorption import absorb
+        from fastsim.probes.forest.summary_kernels import add_noise
+
+        count, source = len(rows.params), self.gas
+        gas, skewers = source.sightlines(
+            rows, uniforms(self.seed, "skewers", rows.first, count, self.skewers), scratch
+        )
+        if "skewers" in out:
+            out["skewers"][:] = skewers
+        clean, noisy = (
+            out[name] if name in out else np.empty((count, self.recipe.channels), np.float32)
+            for name in ("absorption", "noisy_absorption")
+        )
+        absorb(
+            gas,
+            source.cell_kms,
+            source.redshift,
+            self.axes["frequency_mhz"].values,
+            self.recipe.igm.cosmology,
+            clean,
+        )
+        if any(name.startswith("noisy_") for name in out):
+            add_noise(clean, self.noise_rms, self.seed, rows.first, noisy)
+        for prefix, spectra in ("", clean), ("noisy_", noisy):
+            names = f"{prefix}power", f"{prefix}moments"
+            if any(name in out for name in names):
+                for name, values in zip(names, self.summaries(spectra, names[0] in out), strict=True):
+                    if name in out:
+                        out[name][:] = values

@@ -1,0 +1,77 @@
+"""Settings of the 21-cm forest."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from fastsim.probes.forest.cosmology import Cosmology
+from fastsim.probes.forest.telescopes import TELESCOPES, Sensitivity, read_sensitivity
+from fastsim.settings import Count, Number, Parameter, Recipe, Settings, UserPath, known_name
+
+if TYPE_CHECKING:
+    from fastsim.probes.base import Probe
+
+# Priors: Patil et al., section 2.1.
+_PARAMETERS = {
+    "x_hi": Parameter(prior=(0, 1), limits=(0, 1)),
+    "log_fx": Parameter(prior=(-4, 1), limits=(-10, 10)),
+}
+
+
+class Igm(Settings):
+    source: UserPath | None = Field(None, description="A file or folder of gas skewers.")
+    cosmology: Cosmology = Field(default_factory=Cosmology, description="The background universe.")
+
+
+class ForestRecipe(Recipe):
+    default_rows: ClassVar[int] = 50_000
+    path_keys: ClassVar[tuple[str, ...]] = ("igm.source",)
+
+    # Instrument and source: Patil et al., section 2.2. The source is PSO J0309+27 (Belladitta et al. 2020).
+    channels: Count = Field(2762, ge=16, le=65536, description="Channels, rising from the line's frequency.")
+    channel_khz: Number = Field(8, ge=0.1, le=1000, description="Width of a channel.")
+    telescope: str | Sensitivity = Field(
+        "uGMRT", description="uGMRT, SKA1-low, SKA2, LOFAR, or a table of MHz and A_eff/T_sys in m^2/K."
+    )
+    hours: Number = Field(50, gt=0, le=1e7, description="Integration time on each source.")
+    polarisations: Count = Field(2, ge=1, le=2, description="Polarisations that are averaged.")
+    flux_density_mjy: Number = Field(64.2, gt=0, le=1e9, description="The source's flux density at 147 MHz.")
+    spectral_index: Number = Field(-0.44, ge=-5, le=5, description="The source's power law.")
+    group_size: Count = Field(
+        10, ge=1, le=1000, description="Consecutive sightlines that share their parameters."
+    )
+    igm: Igm = Field(default_factory=Igm, description="The gas.")
+
+    @field_validator("telescope", mode="before")
+    @classmethod
+    def _find_telescope(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, str | Path):
+            return given
+        try:
+            return known_name(str(given), TELESCOPES, "telescope")
+        except ValueError:
+            path = (info.context or {}).get("folder", Path()) / Path(given).expanduser()
+            if not (path.suffix or path.exists()):
+                raise
+        return read_sensitivity(path)  # kept by value, so that the recipe needs no file later
+
+    @field_validator("telescope")
+    @classmethod
+    def _check_sensitivity(cls, telescope: str | Sensitivity) -> str | Sensitivity:
+        if isinstance(telescope, str):
+            return telescope
+        if len(dict(telescope)) < max(2, len(telescope)) or min(min(pair) for pair in telescope) <= 0:
+            raise ValueError("a table needs two or more frequencies, each once, and positive A_eff/T_sys")
+        return tuple(sorted(telescope))
+
+    def parameters(self) -> dict[str, Parameter]:
+        return _PARAMETERS
+
+    def array_names(self) -> tuple[str, ...]:
+        return "absorption", "power", "moments", "noisy_absorption", "noisy_power", "noisy_moments", "skewers"
+
+    def build(self, seed: int) -> "Probe":
+        from fastsim.probes.forest.probe import ForestProbe
+
+        return ForestProbe(self, seed)

@@ -1,0 +1,128 @@
+"""Sightlines through a user's gas files, each of which is one model."""
+
+import hashlib
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from fastsim.cache import build_once, mapped
+from fastsim.errors import InputError
+from fastsim.probes.base import Rows
+from fastsim.probes.forest.gas import Gas, GasSource
+from fastsim.probes.forest.gas_files import SUFFIXES, GasFile, read_gas
+from fastsim.probes.forest.recipe import ForestRecipe
+
+
+def _held_out(gas: GasFile, every: int) -> np.ndarray:
+    """Which skewers are kept for testing.
+
+    The choice follows the densities, so that one line through a box is on the same side in every model's file.
+    """
+    held = np.array([zlib.crc32(density) % every == 0 for density in gas.fields[0]])
+    if held.all() or not held.any():
+        held = np.arange(len(held)) >= len(held) - max(1, len(held) // every)
+    return held
+
+
+def _digest(gas: GasFile) -> str:
+    digest = hashlib.sha256(repr((gas.cell_kms, gas.redshift, gas.x_hi, gas.log_fx)).encode())
+    digest.update(gas.fields.data)
+    return digest.hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class _Model:
+    path: Path
+    digest: str
+    params: tuple[float, float]
+    skewers: int
+    training_skewers: int
+    held_out_every: int
+
+    def _sorted_fields(self) -> np.ndarray:
+        gas = read_gas(self.path)
+        if _digest(gas) != self.digest:
+            raise InputError(f"{self.path}: the file changed during the run")
+        return gas.fields.take(np.argsort(_held_out(gas, self.held_out_every), kind="stable"), axis=1)
+
+    def unpack(self, scratch: Path) -> Path:
+        """Save the fields where workers can map them, training skewers first."""
+        path = scratch / f"gas-{self.digest}-{self.held_out_every}.npy"
+        build_once(path, self._sorted_fields)
+        return path
+
+
+def _list_files(source: Path) -> list[Path]:
+    if source.is_file():
+        return [source]
+    if not source.is_dir():
+        raise InputError(f"igm.source: {source} does not exist")
+    paths = sorted(p for p in source.iterdir() if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
+    if not paths:
+        raise InputError(f"igm.source: {source} holds no gas files ({', '.join(SUFFIXES)})")
+    return paths
+
+
+class UserGas(GasSource):
+    """Groups take the files in turn."""
+
+    def __init__(self, recipe: ForestRecipe) -> None:
+        self.group_size = recipe.group_size
+        self.models: list[_Model] = []
+        for path in _list_files(Path(str(recipe.igm.source))):
+            gas = read_gas(path)
+            grid = gas.redshift, gas.cell_kms, gas.fields.shape[2]
+            if not self.models:
+                self.redshift, self.cell_kms, self.cells = grid
+            elif not np.allclose(grid, (self.redshift, self.cell_kms, self.cells), rtol=1e-4):
+                raise InputError(
+                    f"{path}: its redshift, cell size or cell count differs from {self.models[0].path.name}; "
+                    "make one dataset for each"
+                )
+            for (name, (low, high)), value in zip(recipe.priors.items(), (gas.x_hi, gas.log_fx), strict=True):
+                if not low - 1e-3 <= value <= high + 1e-3:
+                    raise InputError(
+                        f"{path}: {name} is {value:g}, outside [{low:g}, {high:g}]; widen priors.{name}"
+                    )
+            held = _held_out(gas, recipe.held_out_every)
+            self.models.append(
+                _Model(
+                    path,
+                    _digest(gas),
+                    (gas.x_hi, gas.log_fx),
+                    len(held),
+                    int((~held).sum()),
+                    recipe.held_out_every,
+                )
+            )
+            self.scratch_bytes += gas.fields.nbytes
+            self.memory_bytes = max(self.memory_bytes, 3 * gas.fields.nbytes)
+        self.input_digest = " ".join(model.digest for model in self.models)
+            "".join(model.digest for model in self.models).encode()
+        ).hexdigest()
+
+    def parameters(self, groups: np.ndarray, unit: np.ndarray, given: Mapping[str, np.ndarray]) -> np.ndarray:
+        return np.array([model.params for model in self.models])[groups % len(self.models)]
+
+    def check_table(self, table: Mapping[str, np.ndarray]) -> None:
+        raise ValueError("the files of igm.source supply the parameters, so a table cannot be used with them")
+
+    def preparations(self, scratch: Path) -> list[Callable[[], object]]:
+        return [partial(model.unpack, scratch) for model in self.models]
+
+    def sightlines(self, rows: Rows, chance: np.ndarray, scratch: Path) -> tuple[Gas, np.ndarray]:
+        turn = (rows.first + np.arange(len(chance))) // self.group_size % len(self.models)
+        counts = np.array([(self.models[i].training_skewers, self.models[i].skewers) for i in turn])
+        first = np.where(rows.held_out, counts[:, 0], 0)[:, None]
+        end = np.where(rows.held_out, counts[:, 1], counts[:, 0])[:, None]
+        skewers = first + (chance * (end - first)).astype(np.int64)
+        gas = np.empty((4, *skewers.shape, self.cells), np.float32)
+        starts = np.flatnonzero(np.diff(turn, prepend=-1))
+        for start, stop in zip(starts, [*starts[1:], len(turn)], strict=True):
+            for field, out in zip(mapped(self.models[turn[start]].unpack(scratch)), gas, strict=True):
+                field.take(skewers[start:stop], axis=0, out=out[start:stop], mode="clip")
+        return tuple(gas.reshape(4, len(chance), -1)), skewers + (turn[:, None] << 32)

@@ -1,0 +1,121 @@
+"""The global signal on any channels, from Python."""
+
+from collections.abc import Mapping
+from functools import cache, lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastsim.errors import InputError
+from fastsim.kernels.lanes import pad
+from fastsim.probes.global_signal import physics
+from fastsim.probes.global_signal.kernels import fill_signal, fill_spectrum
+from fastsim.probes.global_signal.recipe import FOREGROUND_PARAMETERS, TANH_PARAMETERS, GlobalRecipe
+
+_PARAMETERS = TANH_PARAMETERS | FOREGROUND_PARAMETERS
+_LIMITS = np.array([parameter.limits for parameter in _PARAMETERS.values()]).T
+_DEFAULTS = {name: field.default for name, field in GlobalRecipe.model_fields.items()}
+_HEIGHTS = tuple(
+    float(_DEFAULTS[name]) for name in ("lyman_alpha_height", "heating_height_k", "ionised_height")
+)
+_rate_lines = cache(physics.rate_lines)
+
+
+class Band:
+    """Channels, with all that the kernels need to know about them."""
+
+    def __init__(self, frequency_mhz: np.ndarray) -> None:
+        least, most = physics.BAND_LIMITS_MHZ
+        if not frequency_mhz.size or not ((frequency_mhz >= least) & (frequency_mhz <= most)).all():
+            raise InputError(
+                f"frequency_mhz must lie within the model's range, {least:.1f} to {most:.1f} MHz"
+            )
+        self.frequency_mhz = frequency_mhz
+        self._background = pad(physics.background(frequency_mhz))
+        self._log_frequency = pad(np.log10(frequency_mhz / physics.FOREGROUND_PIVOT_MHZ), np.float64)
+
+    def signal(self, params: np.ndarray, heights: tuple, out: np.ndarray | None = None) -> np.ndarray:
+        if out is None:
+            out = np.empty((len(params), len(self.frequency_mhz)), np.float32)
+        fill_signal(params, tuple(map(float, heights)), self._background, _rate_lines(), out)
+        return out
+
+    def spectrum(
+        self,
+        params: np.ndarray,
+        signal: np.ndarray,
+        noise_fraction: float,
+        seed: int,
+        first_row: int,
+        out: np.ndarray,
+    ) -> None:
+        fill_spectrum(params, self._log_frequency, signal, noise_fraction, seed, first_row, out)
+
+
+@lru_cache(maxsize=8)
+def band(frequency_mhz: bytes) -> Band:
+    """The Band of float64 frequencies, given as bytes so that repeated calls find it again."""
+    return Band(np.frombuffer(frequency_mhz))
+
+
+def _band_of(frequency_mhz: ArrayLike) -> Band:
+    values = np.asarray(frequency_mhz, np.float64)
+    if values.ndim > 1:
+        raise InputError(f"frequency_mhz must have one axis, not shape {values.shape}")
+    return band(values.tobytes())
+
+
+def _columns(params: Mapping[str, ArrayLike], names: Mapping[str, object]) -> np.ndarray:
+    if unknown := [name for name in params if name not in _PARAMETERS]:
+        raise InputError(f"params: unknown parameter {unknown[0]!r}; the model has {', '.join(names)}")
+    try:
+        values = [params[name] for name in names]
+        if all(isinstance(value, float) for value in values):
+            table = np.array([values])
+        else:
+            table = np.stack(np.broadcast_arrays(*map(np.atleast_1d, values)), axis=-1, dtype=np.float64)
+    except KeyError as error:
+        raise InputError(f"params: {error.args[0]} is missing; the model needs {', '.join(names)}") from None
+    except (ValueError, TypeError):
+        table = np.empty(0)
+    if table.ndim != 2:
+        raise InputError("params: each value must be a number, or an array of one axis and the same length")
+    inside = (table >= _LIMITS[0, : len(names)]) & (table <= _LIMITS[1, : len(names)])
+    if not inside.all():
+        row, column = np.argwhere(~inside)[0]
+        low, high = _LIMITS[:, column]
+        raise InputError(
+            f"params: {list(names)[column]} is {table[row, column]:g}; it must be {low:g} to {high:g}"
+        )
+    return table
+
+
+def global_signal(params: Mapping[str, ArrayLike], frequency_mhz: ArrayLike) -> np.ndarray:
+    """The tanh model of ARES: float32 (rows, channels), in K.
+
+    `params` maps J_z0, J_dz, T_z0, T_dz, X_z0 and X_dz to numbers or arrays. Foreground terms are ignored.
+    """
+    return _band_of(frequency_mhz).signal(_columns(params, TANH_PARAMETERS), _HEIGHTS)
+
+
+def global_spectrum(
+    params: Mapping[str, ArrayLike], frequency_mhz: ArrayLike, *, hours: float | None = None, seed: int = 0
+) -> np.ndarray:
+    """Signal plus the foreground of a0 to a3: float64 (rows, channels), in K.
+
+    With `hours`, radiometer noise is added, for channels as wide as their spacing.
+    """
+    channels, table = _band_of(frequency_mhz), _columns(params, _PARAMETERS)
+    noise_fraction = 0.0
+    if hours is not None:
+        steps_hz = np.abs(np.diff(channels.frequency_mhz)) * 1e6
+        if not (hours > 0 and steps_hz.size and np.ptp(steps_hz) < 1e-2 * steps_hz.mean()):
+            raise InputError("noise needs hours above 0 and evenly spaced frequency_mhz")
+        noise_fraction = float(steps_hz.mean() * hours * 3600) ** -0.5
+    out = np.empty((len(table), len(channels.frequency_mhz)))
+    for first in range(0, len(table), 64):  # the signal stays in the CPU's cache
+        rows = slice(first, first + 64)
+        channels.spectrum(
+            table[rows], channels.signal(table[rows], _HEIGHTS), noise_fraction, seed, first, out[rows]
+        )
+    return out

@@ -1,0 +1,1 @@
+"""Turning a recipe into shards, on a Dask cluster."""

@@ -1,0 +1,75 @@
+"""What a run would cost."""
+
+import os
+import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastsim.recipes import RecipeSource
+from fastsim.run import folder
+from fastsim.run.job import plan
+from fastsim.run.machine import available_cpus
+from fastsim.run.parameter_table import TableSource
+from fastsim.run.workers import PROCESS_BYTES, choose_workers, worker_bytes
+from fastsim.store.dataset import missing_shards
+
+_START_UP_S = 2
+_TRIAL_BYTES = 2**25
+
+
+@dataclass(frozen=True)
+class Estimate:
+    rows: int  # still to write
+    shards: int
+    workers: int
+    disk_bytes: int
+    free_disk_bytes: int
+    memory_bytes: int
+    seconds: float
+
+
+def _disk_bytes_per_s(near: Path) -> float:
+    existing = next(path for path in (near, *near.parents) if path.is_dir())
+    data = np.random.default_rng(0).bytes(_TRIAL_BYTES)
+    try:
+        with tempfile.TemporaryFile(dir=existing, buffering=0) as file:
+            started = time.perf_counter()
+            file.write(data)
+            os.fsync(file.fileno())
+            return _TRIAL_BYTES / (time.perf_counter() - started)
+    except OSError:  # full or read-only, which the run itself would report
+        return float("inf")
+
+
+def estimate(
+    recipe: RecipeSource,
+    out: str | os.PathLike[str],
+    rows: int | None = None,
+    *,
+    seed: int = 0,
+    params: TableSource | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    shard_rows: int | None = None,
+) -> Estimate:
+    """The cost of `generate` with the same arguments. It times a short write and leaves nothing behind."""
+    job = folder.continued(plan(recipe, Path(out), rows, seed, params, settings, shard_rows))
+    missing = missing_shards(job.folder, job.manifest)
+    rows, disk_bytes = int(np.diff(job.manifest.edges)[missing].sum()), folder.disk_bytes(job, missing)
+    workers, _ = choose_workers(job, workers, max(len(missing), len(job.probe.preparations(job.scratch))))
+    cores = min(workers, available_cpus())
+    writing_s = max(rows * job.probe.row_seconds / cores, disk_bytes / _disk_bytes_per_s(job.folder))
+    return Estimate(
+        rows=rows,
+        shards=len(missing),
+        workers=workers,
+        disk_bytes=disk_bytes,
+        free_disk_bytes=folder.free_bytes(job.folder),
+        memory_bytes=PROCESS_BYTES + workers * worker_bytes(job),
+        seconds=(_START_UP_S + job.probe.preparation_seconds / cores + writing_s) * bool(rows),
+    )

@@ -1,0 +1,147 @@
+"""A dataset to be made: how it is laid out, and how any of its rows is computed."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fastsim
+from fastsim import designs
+from fastsim.errors import InputError
+from fastsim.probes.base import Array, Probe, Rows
+from fastsim.recipes import RecipeSource, load_recipe
+from fastsim.run.parameter_table import TableSource, load_parameter_table
+from fastsim.store.manifest import Manifest, Shard
+from fastsim.store.shards import write_shard
+
+_CHUNK_BYTES = 2**19  # of the widest array: a block of rows stays in the CPU's cache
+_SHARD_BYTES = (2**24, 2**29)
+_SHARDS_WANTED = 256  # enough to keep 64 workers busy to the end
+_MOST_SHARDS = 100_000
+_LINES_TO_HOLD_OUT = 10  # a table is split by line once this many lines would be held out
+SCRATCH = ".scratch"
+
+
+@dataclass(frozen=True)
+class Job:
+    manifest: Manifest
+    probe: Probe
+    folder: Path
+
+    @property
+    def scratch(self) -> Path:
+        return self.folder / SCRATCH
+
+    def _rows(self, start: int, stop: int) -> Rows:
+        manifest, recipe, size = self.manifest, self.manifest.recipe, self.manifest.group_size
+        total, first = -(-manifest.rows // size), start // size
+        groups = np.arange(first, (stop - 1) // size + 1)
+        unit = designs.design_points(
+            recipe.design, manifest.seed, first, len(groups), total, len(recipe.priors)
+        )
+        given, split_by = {}, groups
+        if manifest.table:
+            lines = len(next(iter(manifest.table.values())))
+            line = groups * lines // total
+            given = {name: values[line] for name, values in manifest.table.items()}
+            free = any(low < high for name, (low, high) in recipe.priors.items() if name not in given)
+            if lines >= _LINES_TO_HOLD_OUT * recipe.held_out_every or not (free or self.probe.is_random):
+                split_by = line
+        held_out = designs.held_out(manifest.seed, split_by, recipe.held_out_every)
+        group_of_row = np.arange(start, stop) // size - first
+        return Rows(start, self.probe.parameters(groups, unit, given)[group_of_row], held_out[group_of_row])
+
+    def blocks(self, shard: Shard) -> Iterator[dict[str, np.ndarray]]:
+        """The shard's rows, a chunk at a time. Each block is overwritten by the next."""
+        step = self.manifest.chunk_rows
+        buffers = {
+            name: np.empty((step, *array.shape), array.dtype) for name, array in self.manifest.arrays.items()
+        }
+        for batch_start in range(shard.start, shard.stop, 64 * step):
+            batch = self._rows(batch_start, min(batch_start + 64 * step, shard.stop))
+            for offset in range(0, len(batch.params), step):
+                part = slice(offset, offset + step)
+                rows = Rows(batch_start + offset, batch.params[part], batch.held_out[part])
+                block = {name: buffer[: len(rows.params)] for name, buffer in buffers.items()}
+                block["params"][:], block["held_out"][:] = rows.params, rows.held_out
+                self.probe.fill(rows, block, self.scratch)
+                yield block
+
+    def write(self, number: int) -> int:
+        """Write one shard, and return its number of rows."""
+        shard = self.manifest.shard(number)
+        write_shard(self.folder, self.manifest, shard, self.blocks(shard))
+        return shard.stop - shard.start
+
+
+def check_count(name: str, value: Any, least: int, most: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value}")
+    return int(value)
+
+
+def _shard_edges(rows: int, shard_rows: int | None, row_bytes: int, chunk_rows: int) -> np.ndarray:
+    if shard_rows is None:
+        shard_bytes = np.clip(rows * row_bytes / _SHARDS_WANTED, *_SHARD_BYTES)
+        shard_rows = chunk_rows * int(np.ceil(shard_bytes / row_bytes / chunk_rows))
+    if rows > _MOST_SHARDS * check_count("rows per shard", shard_rows, 1, designs.MOST_POINTS):
+        raise InputError(
+            f"{rows:,} rows in shards of {shard_rows:,} pass the limit of {_MOST_SHARDS:,} shards"
+        )
+    return np.append(np.arange(0, rows, shard_rows), rows)
+
+
+def plan(
+    recipe: RecipeSource,
+    out: Path,
+    rows: int | None,
+    seed: int,
+    params: TableSource | None,
+    settings: Mapping[str, Any] | None,
+    shard_rows: int | None,
+) -> Job:
+    """Check all input and lay out the dataset. Nothing is written."""
+    recipe, seed = load_recipe(recipe, settings), check_count("the seed", seed, 0, 2**63 - 1)
+    if rows is not None:
+        rows = check_count("the number of rows", rows, 1, designs.MOST_POINTS)
+    probe = recipe.build(seed)
+    table = {} if params is None else load_parameter_table(params, probe)
+    lines = len(next(iter(table.values()), ()))
+    rows = rows or lines * probe.group_size or recipe.default_rows
+    if -(-rows // probe.group_size) < lines:
+        raise InputError(
+            f"{rows:,} rows cannot cover the table's {lines:,} lines; ask for {lines * probe.group_size:,} or more"
+        )
+    parameters = recipe.parameters()
+    units = ", ".join(parameter.units for parameter in parameters.values())
+    arrays = {
+        "params": Array((len(parameters),), "float64", units, tuple(parameters)),
+        "held_out": Array((), "int8", "1"),
+        **{name: probe.arrays[name] for name in recipe.arrays or ()},
+    }
+    widest = max(array.row_bytes for array in probe.arrays.values())
+    chunk_rows = int(np.clip(16 * round(_CHUNK_BYTES / widest / 16), 16, 1024))
+    edges = _shard_edges(rows, shard_rows, sum(array.row_bytes for array in arrays.values()), chunk_rows)
+    fixed_total = rows if table or recipe.design not in designs.OPEN_ENDED else None
+    identity = hashlib.sha256(
+        repr((recipe.model_dump_json(), seed, probe.input_digest, fixed_total)).encode()
+    )
+    identity.update(b"".join(name.encode() + values.tobytes() for name, values in table.items()))
+    manifest = Manifest(
+        recipe=recipe,
+        seed=seed,
+        identity=identity.hexdigest()[:32],
+        code_version=fastsim.__version__,
+        input_digest=probe.input_digest,
+        group_size=probe.group_size,
+        chunk_rows=chunk_rows,
+        arrays=arrays,
+        axes=probe.axes,
+        table=table,
+        edges=edges,
+    )
+    return Job(manifest, probe, out.absolute())

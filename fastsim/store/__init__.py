@@ -1,0 +1,1 @@
+"""Datasets on disk: shards, and the manifest that lists them."""

@@ -1,0 +1,155 @@
+"""Reading a dataset. Objects hold paths, never open files, so they can be pickled and survive a fork."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from fastsim.errors import DamagedShardError, InputError
+from fastsim.settings import Recipe
+from fastsim.store.manifest import FINISHED, UNFINISHED, Manifest, read_manifest
+from fastsim.store.shards import open_shard
+
+_WINDOW_BYTES = 2**22
+
+
+def _read_run(dataset: h5py.Dataset, start: int, out: np.ndarray) -> None:
+    """Read len(out) rows from `start`, with the calls that h5py's slicing spends its time preparing."""
+    space = dataset.id.get_space()
+    space.select_hyperslab((start, *(0 for _ in out.shape[1:])), out.shape)
+    dataset.id.read(h5py.h5s.create_simple(out.shape), space, out)
+
+
+class StoredArray:
+    """One array of a dataset. Index it as a NumPy array; only the rows asked for are read."""
+
+    def __init__(self, data: "Dataset", name: str) -> None:
+        self._data, self.name = data, name
+        array = data.manifest.arrays[name]
+        self.shape, self.dtype = (len(data), *array.shape), np.dtype(array.dtype)
+        self.units, self.columns, self.row_bytes = array.units, array.columns, array.row_bytes
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: {self.dtype} {self.shape} in {self.units}>"
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        rows, *rest = (
+            key if isinstance(key, tuple) and key else (slice(None) if key is ... or _empty(key) else key,)
+        )
+        if rows is ...:
+            rows, rest = slice(None), [..., *rest]
+        if isinstance(rows, slice):
+            span = range(len(self))[rows]
+            if span.step == 1 and not rest:
+                return self._data.read([self.name], [(span.start, span.start + len(span))])[self.name]
+            index = np.arange(span.start, span.stop, span.step)
+        else:
+            index = self._row_numbers(np.asarray(rows))
+        if any(np.ndim(part) for part in rest) and index.ndim and not isinstance(rows, slice):
+            raise IndexError("index rows or columns with a list, not both")
+        return self._gather(index.ravel(), rest).reshape(index.shape + self._row_shape(rest))[()]
+
+    def _row_shape(self, rest: list) -> tuple[int, ...]:
+        return np.empty(self.shape[1:], bool)[tuple(rest)].shape
+
+    def _row_numbers(self, index: np.ndarray) -> np.ndarray:
+        if index.dtype == bool and index.shape == (len(self),):
+            return np.flatnonzero(index)
+        if index.size and (
+            index.dtype.kind not in "iu" or index.min() < -len(self) or index.max() >= len(self)
+        ):
+            raise IndexError(f"rows of {self.name} are whole numbers below {len(self)}")
+        return index.astype(np.int64) % len(self)
+
+    def _gather(self, index: np.ndarray, rest: list) -> np.ndarray:
+        out = np.empty((len(index), *self._row_shape(rest)), self.dtype)
+        order = np.argsort(index, kind="stable")
+        window = index[order] // max(1, _WINDOW_BYTES // self.row_bytes)
+        for places in np.split(order, np.flatnonzero(np.diff(window)) + 1) if len(index) else []:
+            start, stop = int(index[places[0]]), int(index[places[-1]]) + 1
+            block = self._data.read([self.name], [(start, stop)])[self.name]
+            out[places] = block[(slice(None), *rest)][index[places] - start]
+        return out
+
+
+def _empty(key: Any) -> bool:
+    return isinstance(key, tuple) and not key
+
+
+class Dataset:
+    """A finished dataset: `data["spectrum"][1000:2000]` reads rows, `data["frequency_mhz"]` is an axis."""
+
+    def __init__(self, path: Path, manifest: Manifest) -> None:
+        self.path, self.manifest = path, manifest
+        self.recipe: Recipe = manifest.recipe
+        self.seed, self.group_size, self.chunk_rows = manifest.seed, manifest.group_size, manifest.chunk_rows
+        self.parameter_names = list(manifest.arrays["params"].columns)
+        self.array_names = list(manifest.arrays)
+        self.axes = {name: axis.values for name, axis in manifest.axes.items()}
+
+    def __len__(self) -> int:
+        return self.manifest.rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self.array_names, *self.axes])
+
+    def __repr__(self) -> str:
+        return f"<{self.recipe.probe} dataset of {len(self):,} rows at {self.path}: {', '.join(self)}>"
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self.axes:
+            return self.axes[name]
+        if name not in self.array_names:
+            raise KeyError(f"{self.path} has no array {name!r}; it has {', '.join(self)}")
+        return StoredArray(self, name)
+
+    def read(self, names: Sequence[str], spans: Sequence[tuple[int, int]]) -> dict[str, np.ndarray]:
+        """The rows of each (start, stop) span in turn, for each named array. Sorted spans read fastest."""
+        manifest, by_shard, filled = self.manifest, dict[int, list[tuple[int, int, int]]](), 0
+        for start, stop in spans:
+            if not 0 <= start <= stop <= len(self):
+                raise IndexError(f"rows {start} to {stop} are not within 0 to {len(self)}")
+            while start < stop:
+                number = int(manifest.edges.searchsorted(start, "right")) - 1
+                count = min(stop, int(manifest.edges[number + 1])) - start
+                by_shard.setdefault(number, []).append((start, count, filled))
+                start, filled = start + count, filled + count
+        out = {name: np.empty((filled, *self[name].shape[1:]), self[name].dtype) for name in names}
+        for number, runs in by_shard.items():
+            shard = manifest.shard(number)
+            with open_shard(self.path, manifest, shard) as file:
+                for name in names:
+                    dataset = file[name]
+                    for start, count, place in runs:
+                        _read_run(dataset, start - shard.start, out[name][place : place + count])
+        return out
+
+
+def open(path: str | os.PathLike[str]) -> Dataset:
+    """Open a dataset's folder. Raises InputError if it is unfinished or lacks a shard."""
+    folder = Path(path).absolute()
+    if folder.name == FINISHED and folder.is_file():
+        folder = folder.parent
+    if (folder / UNFINISHED).exists():
+        raise InputError(f"{path}: this dataset is unfinished; run the command that started it again")
+    if not (folder / FINISHED).exists():
+        cause = f"it has no {FINISHED}" if folder.exists() else "it does not exist"
+        raise InputError(f"{path} is not a dataset: {cause}; make one with fastsim generate")
+    manifest = read_manifest(folder / FINISHED)
+    if missing := missing_shards(folder, manifest):
+        raise DamagedShardError(folder, manifest.shard(missing[0]).name, "is missing")
+    return Dataset(folder, manifest)
+
+
+def missing_shards(folder: Path, manifest: Manifest) -> list[int]:
+    present = {f"{path.parent.name}/{path.name}" for path in folder.glob("shards/*.h5")}
+    return [number for number, shard in enumerate(manifest.shards()) if shard.name not in present]
