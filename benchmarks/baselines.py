@@ -12,9 +12,7 @@ _ELECTRON = np.array(list(physics.ELECTRON_RATES.items())).T * [[1], [1e-9]]
 
 def numpy_signal(params, frequency_mhz, dtype=np.float32, heights=(11.69, 1000.0, 1.0), block=32):
     """The tanh model for `params` (rows, 6), in blocks that stay in the CPU's cache."""
-    z, gas_k, cmb_k, electrons, collisions, lyman_alpha, saturated_k = physics.background(
-        frequency_mhz
-    ).astype(dtype)
+    z, gas_k, cmb_k, electrons, collisions, lyman_alpha, saturated_k = physics.background(frequency_mhz).astype(dtype)
     out = np.empty((len(params), len(z)), dtype)
     for start in range(0, len(params), block):
         p = params[start : start + block].astype(dtype).T[:, :, None]
@@ -22,9 +20,9 @@ def numpy_signal(params, frequency_mhz, dtype=np.float32, heights=(11.69, 1000.0
             (1 + np.tanh((p[2 * i] - z) / p[2 * i + 1])) * (height / 2) for i, height in enumerate(heights)
         )
         kinetic_k = gas_k + heat_k
-        rate = np.interp(kinetic_k, *_HYDROGEN).astype(dtype) + electrons * np.interp(
-            kinetic_k, *_ELECTRON
-        ).astype(dtype)
+        rate = np.interp(kinetic_k, *_HYDROGEN).astype(dtype) + electrons * np.interp(kinetic_k, *_ELECTRON).astype(
+            dtype
+        )
         x = collisions * rate + lyman_alpha * flux
         out[start : start + block] = saturated_k * (1 - ionised) * x / (1 + x) * (1 - cmb_k / kinetic_k)
     return out
@@ -59,15 +57,11 @@ def _optical_depth(weight, u_kms, b_kms, first_kms, pixel_kms, pixels, reach):
     return tau
 
 
-def direct_sum(
-    density, neutral, temperature_k, velocity_kms, cell_kms, frequency_mhz, pixel_kms=0.25, reach=3.0
-):
+def direct_sum(density, neutral, temperature_k, velocity_kms, cell_kms, frequency_mhz, pixel_kms=0.25, reach=3.0):
     """1 - F of one sightline at z = 6: every pixel's Gaussian is added to the pixels within `reach` b."""
     cells_kms = np.arange(len(density)) * cell_kms
     v = np.arange(pixel_kms / 2, cells_kms[-1], pixel_kms)
-    delta, x, t, peculiar = (
-        np.interp(v, cells_kms, f) for f in (density, neutral, temperature_k, velocity_kms)
-    )
+    delta, x, t, peculiar = (np.interp(v, cells_kms, f) for f in (density, neutral, temperature_k, velocity_kms))
     step = (frequency_mhz[-1] - frequency_mhz[0]) / (len(frequency_mhz) - 1)
     edges_mhz = frequency_mhz[0] + step * (np.arange(len(frequency_mhz) + 1) - 0.5)
     edges_kms = LIGHT_KMS * (1 - 1420.405752 / 7 / edges_mhz)
@@ -77,9 +71,7 @@ def direct_sum(
         0.15595 * delta * x / t, v + peculiar, 0.12844 * np.sqrt(t), first_kms, pixel_kms, pixels, reach
     )
     running = np.r_[0, np.cumsum(-np.expm1(-tau))] * pixel_kms
-    return np.diff(np.interp(edges_kms, edges_kms[0] + pixel_kms * np.arange(pixels + 1), running)) / np.diff(
-        edges_kms
-    )
+    return np.diff(np.interp(edges_kms, edges_kms[0] + pixel_kms * np.arange(pixels + 1), running)) / np.diff(edges_kms)
 
 
 def numpy_band_power(absorption, channel_mhz=0.008):

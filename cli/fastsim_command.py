@@ -7,9 +7,7 @@ from typing import Any
 
 import fastsim
 
-from .running import Parser, print_table, run, whole_number
-
-DEFAULT_DATASETS = ("global", "forest")
+from .running import DEFAULT_DATASETS, Commands, print_table, whole_number
 
 
 def _add_dataset_options(parser: argparse.ArgumentParser) -> None:
@@ -66,10 +64,7 @@ def _generate(arguments: argparse.Namespace) -> None:
     if arguments.recipe:
         jobs = [_dataset_options(arguments, arguments.recipe, arguments.out)]
     else:
-        jobs = [
-            _dataset_options(arguments, name, (arguments.out or Path("data")) / name)
-            for name in DEFAULT_DATASETS
-        ]
+        jobs = [_dataset_options(arguments, name, (arguments.out or Path("data")) / name) for name in DEFAULT_DATASETS]
         for options in jobs:  # a mistake in the second must not wait for the first to finish
             fastsim.load_recipe(options["recipe"], options["settings"])
     for options in jobs:
@@ -100,11 +95,7 @@ def _info(arguments: argparse.Namespace) -> None:
             ("seed", data.seed),
             ("design", f"a table of {', '.join(manifest.table)}" if manifest.table else recipe.design),
             ("written by", f"fastsim21 {manifest.code_version}"),
-            *(
-                (key, value)
-                for key, (_, value) in changes.items()
-                if not key.startswith(("priors", "arrays"))
-            ),
+            *((key, value) for key, (_, value) in changes.items() if not key.startswith(("priors", "arrays"))),
             *((f"prior of {name}", f"{low:g} to {high:g}") for name, (low, high) in recipe.priors.items()),
         ]
     )
@@ -118,35 +109,22 @@ def _info(arguments: argparse.Namespace) -> None:
     print_table([("array", "shape", "values", "units"), *arrays, *axes])
 
 
-def _parser() -> Parser:
-    parser = Parser(prog="fastsim", description="Simulate global 21-cm signals and 21-cm forest sightlines.")
-    parser.add_argument("--version", action="version", version=f"fastsim21 {fastsim.__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+def _parser() -> Commands:
+    parser = Commands("fastsim", "Simulate global 21-cm signals and 21-cm forest sightlines.")
 
-    def command(name: str, function: Any, summary: str) -> argparse.ArgumentParser:
-        subparser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        subparser.set_defaults(command=function)
-        return subparser
-
-    generate = command("generate", _generate, "write a dataset, or finish or extend one")
-    generate.add_argument(
-        "recipe", nargs="?", help="a TOML file or a built-in name (default: global, then forest)"
-    )
+    generate = parser.command("generate", _generate, "write a dataset, or finish or extend one")
+    generate.add_argument("recipe", nargs="?", help="a TOML file or a built-in name (default: global, then forest)")
     _add_dataset_options(generate)
-    generate.add_argument(
-        "--workers", type=whole_number, metavar="W", help="processes (default: one per CPU)"
-    )
-    generate.add_argument(
-        "--dry-run", action="store_true", help="only print the disk, memory and time needed"
-    )
+    generate.add_argument("--workers", type=whole_number, metavar="W", help="processes (default: one per CPU)")
+    generate.add_argument("--dry-run", action="store_true", help="only print the disk, memory and time needed")
 
-    recipe = command("recipe", _recipe, "list the built-in recipes, or print one as TOML to edit")
+    recipe = parser.command("recipe", _recipe, "list the built-in recipes, or print one as TOML to edit")
     recipe.add_argument("name", nargs="?", help="a built-in name or a TOML file")
     recipe.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override a key")
 
-    command("info", _info, "describe a dataset").add_argument("dataset", type=Path, metavar="DIR")
+    parser.command("info", _info, "describe a dataset").add_argument("dataset", type=Path, metavar="DIR")
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return run(_parser(), argv)
+    return _parser().run(argv)

@@ -4,13 +4,15 @@ import argparse
 import os
 import signal
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NoReturn
 
 import fastsim
 
+DEFAULT_DATASETS = ("global", "forest")
 
-class Parser(argparse.ArgumentParser):
+
+class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"error: {message} (see {self.prog} --help)\n")
 
@@ -39,30 +41,41 @@ def _interrupt(number: int, frame: object) -> NoReturn:
     raise KeyboardInterrupt(number)
 
 
-def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
-    """Call the chosen subcommand, and turn the errors that we know into one line and an exit status."""
-    arguments = parser.parse_args(argv)
-    if "command" not in arguments:
-        parser.print_help()
-        return 2
-    # SLURM warns with USR1 and cancels with TERM.
-    handlers = {number: signal.signal(number, _interrupt) for number in (signal.SIGTERM, signal.SIGUSR1)}
-    try:
-        status = arguments.command(arguments) or 0
-        sys.stdout.flush()
-        return status
-    except (fastsim.InputError, fastsim.RunError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2 if isinstance(error, fastsim.InputError) else 1
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    except OSError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("Stopped. The same command continues from here.", file=sys.stderr)
-        return 1
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+class Commands:
+    def __init__(self, program: str, description: str) -> None:
+        self._parser = _Parser(prog=program, description=description)
+        self._parser.add_argument("--version", action="version", version=f"fastsim21 {fastsim.__version__}")
+        self._commands = self._parser.add_subparsers(title="commands", metavar="COMMAND")
+
+    def command(self, name: str, function: Callable[..., int | None], summary: str) -> argparse.ArgumentParser:
+        parser = self._commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        parser.set_defaults(command=function)
+        return parser
+
+    def run(self, argv: Sequence[str] | None) -> int:
+        """Call the chosen subcommand, and turn the errors that we know into one line and an exit status."""
+        arguments = self._parser.parse_args(argv)
+        if "command" not in arguments:
+            self._parser.print_help()
+            return 2
+        # SLURM warns with USR1 and cancels with TERM.
+        handlers = {number: signal.signal(number, _interrupt) for number in (signal.SIGTERM, signal.SIGUSR1)}
+        try:
+            status = arguments.command(arguments) or 0
+            sys.stdout.flush()
+            return status
+        except (fastsim.InputError, fastsim.RunError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            return 2 if isinstance(error, fastsim.InputError) else 1
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
+        except OSError as error:
+            print(f"error: {error}", file=sys.stderr)
+            return 1
+        except KeyboardInterrupt:
+            print("Stopped. The same command continues from here.", file=sys.stderr)
+            return 1
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)

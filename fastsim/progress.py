@@ -62,9 +62,7 @@ class Progress:
         if self.quiet or not self.done or not (self._bar or now - self._last_line >= _LINE_EVERY_S):
             return
         left = format_seconds((now - self.started) * (self.total - self.done) / self.done)
-        status = (
-            f"{self.label}: {self.done:,} of {self.total:,} {self.unit}, {self._rate()}, ETA {left} {note}"
-        )
+        status = f"{self.label}: {self.done:,} of {self.total:,} {self.unit}, {self._rate()}, ETA {left} {note}"
         if self._bar:
             self._bar.update(self._task, completed=self.done, description=status)
         else:

@@ -127,9 +127,7 @@ def recipe_toml(settings: Settings, section: str = "") -> str:
             entries = "".join(f"{name} = {_toml_value(entry)}\n" for name, entry in value.items())
             sections.append(f"\n{comment}\n[{section}{key}]\n{entries}")
         else:
-            lines.append(
-                f"{comment}\n" + (f"# {key} =" if value is None else f"{key} = {_toml_value(value)}")
-            )
+            lines.append(f"{comment}\n" + (f"# {key} =" if value is None else f"{key} = {_toml_value(value)}"))
     return "\n".join(lines) + "\n" + "".join(sections)
 
 

@@ -70,43 +70,31 @@ class Recipe(Settings):
     design: Annotated[Literal["sobol", "hammersley", "latin", "uniform"], AnyCase] = Field(
         "sobol", description="How parameters fill the prior: sobol, hammersley, latin or uniform."
     )
-    held_out_every: Count = Field(
-        10, ge=2, le=1000, description="One group in this many is kept for testing."
-    )
-    arrays: tuple[str, ...] | None = Field(
-        None, description="The arrays to store beside params. Default: all."
-    )
+    held_out_every: Count = Field(10, ge=2, le=1000, description="One group in this many is kept for testing.")
+    arrays: tuple[str, ...] | None = Field(None, description="The arrays to store beside params. Default: all.")
     priors: dict[str, Range] = Field({}, description="[low, high] of each parameter; one number fixes it.")
 
     @field_validator("arrays", mode="before")
     @classmethod
     def _split_names(cls, names: Any) -> Any:
-        return (
-            [name.strip(" '\"") for name in names.strip("[]").split(",")] if isinstance(names, str) else names
-        )
+        return [name.strip(" '\"") for name in names.strip("[]").split(",")] if isinstance(names, str) else names
 
     @field_validator("priors", mode="before")
     @classmethod
     def _widen_numbers(cls, priors: Any) -> Any:
         if not isinstance(priors, dict):
             return priors
-        return {
-            name: (ends, ends) if isinstance(ends, int | float) else ends for name, ends in priors.items()
-        }
+        return {name: (ends, ends) if isinstance(ends, int | float) else ends for name, ends in priors.items()}
 
     @model_validator(mode="after")
     def _complete(self) -> "Recipe":
         parameters, offered = self.parameters(), self.array_names()
-        given = {
-            known_name(name, parameters, "parameter in priors"): ends for name, ends in self.priors.items()
-        }
+        given = {known_name(name, parameters, "parameter in priors"): ends for name, ends in self.priors.items()}
         priors = {name: given.get(name, parameter.prior) for name, parameter in parameters.items()}
         for name, (low, high) in priors.items():
             least, most = parameters[name].limits
             if not least <= low <= high <= most:
-                raise ValueError(
-                    f"priors.{name} must be [low, high] with {least:g} <= low <= high <= {most:g}"
-                )
+                raise ValueError(f"priors.{name} must be [low, high] with {least:g} <= low <= high <= {most:g}")
         wanted = offered if self.arrays is None else self.arrays
         chosen = {known_name(name, ["params", "held_out", *offered], "name in arrays") for name in wanted}
         # Spelt out, so that a stored recipe keeps its meaning when a default changes.

@@ -52,9 +52,7 @@ class Table:
             row = int(bad.argmax())
             found = "nothing" if pd.isna(cells[row]) else repr(str(cells[row]))
             name = self.names[column] or f"column {column + 1}"
-            raise InputError(
-                f"{self.path}, line {self.line_numbers[row]}: {name} needs a number, and has {found}"
-            )
+            raise InputError(f"{self.path}, line {self.line_numbers[row]}: {name} needs a number, and has {found}")
         return values
 
 
@@ -70,7 +68,7 @@ def _count_numbers(cells: list[str]) -> int:
 def _find_separator(lines: list[str]) -> str:
     for separator in ";|\t,":
         rows = [_split(line, separator) for line in lines]
-        if 2 * sum(len(cells) > 1 and _count_numbers(cells) > 0 for cells in rows) > len(rows) - 1:
+        if 2 * sum(len(cells) > 1 and _count_numbers(cells) > 0 for cells in rows) > len(rows):
             return separator
     return " "
 
@@ -84,14 +82,12 @@ def read_table(path: Path) -> Table:
         for number, line in enumerate(read_text(path).replace("\u2212", "-").splitlines(), 1)
         if line.strip(' \t,;|"\x1a')
     }
-    body = {
-        n: line.partition("#")[0] for n, line in lines.items() if line.lstrip(' \t"')[0] not in _COMMENT_MARKS
-    }
+    body = {n: line.partition("#")[0] for n, line in lines.items() if line.lstrip(' \t"')[0] not in _COMMENT_MARKS}
     sample = {n: body[n][: 2**16] for n in list(body)[:_SAMPLE_LINES]}
     numeric = [line for line in sample.values() if _count_numbers(re.split(r'[\s;|,"]+', line))]
     if not numeric:
         raise InputError(f"{path}: there are no rows of numbers")
-    separator = _find_separator(numeric[len(numeric) // 2 :])
+    separator = _find_separator(numeric[-max(3, len(numeric) // 2) :] if len(numeric) > 2 else numeric[-1:])
 
     def split(line: str) -> list[str]:
         return _split(line.replace("\t", " ") if separator == " " else line, separator)
@@ -101,20 +97,16 @@ def read_table(path: Path) -> Table:
     usual = Counter(count for count in reversed(counts.values()) if count).most_common(1)
     if not usual:
         raise InputError(f"{path}: there are no rows of numbers; separate columns by commas, tabs or spaces")
-    first = next(n for n, count in counts.items() if count >= usual[0][1])
+    first = next(n for n, count in counts.items() if count >= usual[0][0])
     width = len(rows[first])
     # Rows with gaps may come before the first full one. What stands above the header is a title.
     above = [n for n in lines if n < first]
     while above and counts.get(above[-1]) and len(rows[above[-1]]) == width:
         first = above.pop()
     headings = (split(lines[n].lstrip().lstrip(_COMMENT_MARKS)) for n in reversed(above))
-    names = next(
-        (cells for cells in headings if len(cells) == width and not _count_numbers(cells)), [""] * width
-    )
+    names = next((cells for cells in headings if len(cells) == width and not _count_numbers(cells)), [""] * width)
     if above and counts.get(above[-1]) and counts[above[-1]] == len(rows[above[-1]]):
-        raise InputError(
-            f"{path}, line {above[-1]}: this row does not have the {width} columns of the others"
-        )
+        raise InputError(f"{path}, line {above[-1]}: this row does not have the {width} columns of the others")
 
     numbers = [n for n in body if n >= first]
     for n in numbers:
@@ -128,7 +120,6 @@ def read_table(path: Path) -> Table:
             header=None,
             decimal="," if commas else ".",
             skipinitialspace=True,
-            float_precision="round_trip",
             low_memory=False,
         )
     except pd.errors.ParserError as error:

@@ -22,9 +22,9 @@ def checksummed(data: np.ndarray, chunk: np.ndarray) -> None:
         for i in range(len(run)):
             plain = np.uint32(plain + run[i])
             weighted = np.uint32(weighted + np.uint32(i) * run[i])
-        first += plain
-        second += len(run) * (first % 65535) + (65535 - weighted % 65535)
-        nonzero |= plain
+        first += int(plain)
+        second += len(run) * (first % 65535) + (65535 - int(weighted) % 65535)
+        nonzero |= int(plain)
     if nonzero:
         # HDF5 sums big-endian words, which swaps the bytes of each sum, and writes 0 mod 65535 as 65535.
         for place, value in ((size, first), (size + 2, second)):

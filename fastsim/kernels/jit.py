@@ -64,9 +64,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, started: event.Event) -> None:
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith("fastsim."):
             self.said = True
-            kept = (
-                "later runs reuse them" if _CACHE else "set FASTSIM_CACHE to a writable folder to keep them"
-            )
+            kept = "later runs reuse them" if _CACHE else "set FASTSIM_CACHE to a writable folder to keep them"
             print(f"Compiling kernels for this CPU; {kept}.", file=sys.stderr, flush=True)
 
     def on_end(self, ended: event.Event) -> None:

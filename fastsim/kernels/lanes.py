@@ -81,9 +81,7 @@ def _binary(function: Callable[..., Any], on_floats: Any, on_integers: Any, comp
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = next(kind for kind in signature.args if isinstance(kind, Lanes))
-        left, right = (
-            _spread(context, builder, v, k, lanes) for v, k in zip(values, signature.args, strict=True)
-        )
+        left, right = (_spread(context, builder, v, k, lanes) for v, k in zip(values, signature.args, strict=True))
         return (on_floats if isinstance(lanes.dtype, types.Float) else on_integers)(builder, left, right)
 
     for pair in (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes):
@@ -170,9 +168,7 @@ def convert(_: Any, value: Any, dtype: Any) -> _Typed:
         instruction = ir.IRBuilder.fptosi
     else:
         instruction = ir.IRBuilder.fpext if lanes.dtype == types.float64 else ir.IRBuilder.fptrunc
-    return lanes(value, dtype), lambda c, builder, _, args: instruction(
-        builder, args[0], c.get_value_type(lanes)
-    )
+    return lanes(value, dtype), lambda c, builder, _, args: instruction(builder, args[0], c.get_value_type(lanes))
 
 
 @intrinsic
@@ -218,9 +214,7 @@ def add_pairs(_: Any, first: Any, second: Any) -> _Typed:
     """Sums of neighbouring lanes: those of `first`, then those of `second`."""
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        return builder.fadd(
-            *(_shuffle(builder, args[0], args[1], range(odd, 2 * LANES, 2)) for odd in (0, 1))
-        )
+        return builder.fadd(*(_shuffle(builder, args[0], args[1], range(odd, 2 * LANES, 2)) for odd in (0, 1)))
 
     return first(first, second), generate
 
@@ -247,9 +241,7 @@ def load_fours(_: Any, array: Any, offsets: Any, at: Any, shift: Any) -> _Typed 
             return _shuffle(builder, join(parts[:half]), join(parts[half:]), range(4 * len(parts)))
 
         def mix(x: Any, y: Any, *picks: int) -> Any:
-            return _shuffle(
-                builder, x, y, (q + p % 4 + LANES * (p // 4) for q in range(0, LANES, 4) for p in picks)
-            )
+            return _shuffle(builder, x, y, (q + p % 4 + LANES * (p // 4) for q in range(0, LANES, 4) for p in picks))
 
         a, b, c, d = (join(fours[k::4]) for k in range(4))
         halves = [(mix(a, b, *picks), mix(c, d, *picks)) for picks in ((0, 4, 1, 5), (2, 6, 3, 7))]

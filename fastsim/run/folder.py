@@ -23,9 +23,7 @@ _SHARD_OVERHEAD_BYTES = 2**14
 
 def stored_manifest(folder: Path) -> Manifest | None:
     """The plan of an unfinished run, or else the finished dataset's manifest."""
-    return next(
-        (read_manifest(folder / name) for name in (UNFINISHED, FINISHED) if (folder / name).exists()), None
-    )
+    return next((read_manifest(folder / name) for name in (UNFINISHED, FINISHED) if (folder / name).exists()), None)
 
 
 def _check_ours(folder: Path) -> None:
@@ -34,9 +32,7 @@ def _check_ours(folder: Path) -> None:
     names = [path.name for path in folder.iterdir()] if folder.exists() else []
     strangers = [name for name in names if name != _LOCK and not name.endswith(PARTIAL_SUFFIX)]
     if strangers and FINISHED not in names and UNFINISHED not in names:
-        raise InputError(
-            f"{folder} holds other files, such as {min(strangers)}; choose a new or empty folder"
-        )
+        raise InputError(f"{folder} holds other files, such as {min(strangers)}; choose a new or empty folder")
 
 
 def _check_same(folder: Path, old: Manifest, new: Manifest) -> None:
@@ -53,9 +49,7 @@ def _check_same(folder: Path, old: Manifest, new: Manifest) -> None:
         cause = f"has {key} = {was}, not {now}"
     elif old.input_digest != new.input_digest:
         cause = "was made from input files that have changed since"
-    elif list(old.table) != list(new.table) or not all(
-        np.array_equal(v, new.table[k]) for k, v in old.table.items()
-    ):
+    elif list(old.table) != list(new.table) or not all(np.array_equal(v, new.table[k]) for k, v in old.table.items()):
         cause = "was made with another parameter table"
     elif old.rows != new.rows and (old.table or old.recipe.design not in OPEN_ENDED):
         spread = "a parameter table" if old.table else f"the {old.recipe.design} design"
@@ -78,9 +72,7 @@ def continued(job: Job) -> Job:
         promised = read_manifest(folder / FINISHED).rows if (folder / FINISHED).exists() else 0
         if new.rows < max(written, promised):
             least = f"{max(written, promised):,}"
-            raise InputError(
-                f"{folder} holds rows up to {least}; ask for that many or more, or choose another folder"
-            )
+            raise InputError(f"{folder} holds rows up to {least}; ask for that many or more, or choose another folder")
     kept = old.edges[old.edges <= new.rows]
     return replace(
         job, manifest=replace(old, recipe=new.recipe, edges=np.union1d(kept, new.edges[new.edges > kept[-1]]))
@@ -92,9 +84,7 @@ def disk_bytes(job: Job, numbers: list[int]) -> int:
     rows = np.diff(job.manifest.edges)[numbers]
     chunk_rows = np.minimum(rows, job.manifest.chunk_rows)
     stored = int((-(-rows // chunk_rows) * chunk_rows).sum()) * job.manifest.row_bytes
-    return (
-        int(1.001 * stored) + len(numbers) * _SHARD_OVERHEAD_BYTES + job.probe.scratch_bytes * bool(numbers)
-    )
+    return int(1.001 * stored) + len(numbers) * _SHARD_OVERHEAD_BYTES + job.probe.scratch_bytes * bool(numbers)
 
 
 def free_bytes(folder: Path) -> int:
@@ -125,9 +115,7 @@ def claimed(folder: Path, *, shared: bool = False) -> Iterator[None]:
         except BlockingIOError:
             raise InputError(f"{folder}: another run is writing here; wait for it to end") from None
         except OSError as error:
-            raise InputError(
-                f"{folder}: cannot write here ({error.strerror}); choose another folder"
-            ) from None
+            raise InputError(f"{folder}: cannot write here ({error.strerror}); choose another folder") from None
         yield
 
 

@@ -38,9 +38,7 @@ def complete(job: Job, workers: int | None, client: "Client | None", quiet: bool
     from fastsim.run.cluster import local_client, write_shards
 
     missing = dataset.missing_shards(job.folder, job.manifest)
-    workers, reason = choose_workers(
-        job, workers, max(len(missing), len(job.probe.preparations(job.scratch)))
-    )
+    workers, reason = choose_workers(job, workers, max(len(missing), len(job.probe.preparations(job.scratch))))
     with explaining_full_disk(job.folder):
         folder.begin(job)
         if missing:
@@ -51,9 +49,7 @@ def complete(job: Job, workers: int | None, client: "Client | None", quiet: bool
             with nullcontext(client) if client else local_client(workers) as connected:
                 write_shards(connected, job, missing, quiet)
         if dataset.missing_shards(job.folder, job.manifest):
-            raise RunError(
-                f"{job.folder}: the workers' shards are not here; they must share this file system"
-            )
+            raise RunError(f"{job.folder}: the workers' shards are not here; they must share this file system")
         folder.finish(job.folder, job.manifest)
 
 

@@ -21,6 +21,7 @@ from fastsim.store.shards import write_shard
 _CHUNK_BYTES = 2**19  # of the widest array: a block of rows stays in the CPU's cache
 _SHARD_BYTES = (2**24, 2**29)
 _SHARDS_WANTED = 256  # enough to keep 64 workers busy to the end
+_CHUNKS_PER_DRAW = 16  # of parameters
 _MOST_SHARDS = 100_000
 _LINES_TO_HOLD_OUT = 10  # a table is split by line once this many lines would be held out
 SCRATCH = ".scratch"
@@ -40,9 +41,7 @@ class Job:
         manifest, recipe, size = self.manifest, self.manifest.recipe, self.manifest.group_size
         total, first = -(-manifest.rows // size), start // size
         groups = np.arange(first, (stop - 1) // size + 1)
-        unit = designs.design_points(
-            recipe.design, manifest.seed, first, len(groups), total, len(recipe.priors)
-        )
+        unit = designs.design_points(recipe.design, manifest.seed, first, len(groups), total, len(recipe.priors))
         given, split_by = {}, groups
         if manifest.table:
             lines = len(next(iter(manifest.table.values())))
@@ -58,11 +57,9 @@ class Job:
     def blocks(self, shard: Shard) -> Iterator[dict[str, np.ndarray]]:
         """The shard's rows, a chunk at a time. Each block is overwritten by the next."""
         step = self.manifest.chunk_rows
-        buffers = {
-            name: np.empty((step, *array.shape), array.dtype) for name, array in self.manifest.arrays.items()
-        }
-        for batch_start in range(shard.start, shard.stop, 64 * step):
-            batch = self._rows(batch_start, min(batch_start + 64 * step, shard.stop))
+        buffers = {name: np.empty((step, *array.shape), array.dtype) for name, array in self.manifest.arrays.items()}
+        for batch_start in range(shard.start, shard.stop, _CHUNKS_PER_DRAW * step):
+            batch = self._rows(batch_start, min(batch_start + _CHUNKS_PER_DRAW * step, shard.stop))
             for offset in range(0, len(batch.params), step):
                 part = slice(offset, offset + step)
                 rows = Rows(batch_start + offset, batch.params[part], batch.held_out[part])
@@ -89,9 +86,7 @@ def _shard_edges(rows: int, shard_rows: int | None, row_bytes: int, chunk_rows: 
         shard_bytes = np.clip(rows * row_bytes / _SHARDS_WANTED, *_SHARD_BYTES)
         shard_rows = chunk_rows * int(np.ceil(shard_bytes / row_bytes / chunk_rows))
     if rows > _MOST_SHARDS * check_count("rows per shard", shard_rows, 1, designs.MOST_POINTS):
-        raise InputError(
-            f"{rows:,} rows in shards of {shard_rows:,} pass the limit of {_MOST_SHARDS:,} shards"
-        )
+        raise InputError(f"{rows:,} rows in shards of {shard_rows:,} pass the limit of {_MOST_SHARDS:,} shards")
     return np.append(np.arange(0, rows, shard_rows), rows)
 
 
@@ -127,9 +122,7 @@ def plan(
     chunk_rows = int(np.clip(16 * round(_CHUNK_BYTES / widest / 16), 16, 1024))
     edges = _shard_edges(rows, shard_rows, sum(array.row_bytes for array in arrays.values()), chunk_rows)
     fixed_total = rows if table or recipe.design not in designs.OPEN_ENDED else None
-    identity = hashlib.sha256(
-        repr((recipe.model_dump_json(), seed, probe.input_digest, fixed_total)).encode()
-    )
+    identity = hashlib.sha256(repr((recipe.model_dump_json(), seed, probe.input_digest, fixed_total)).encode())
     identity.update(b"".join(name.encode() + values.tobytes() for name, values in table.items()))
     manifest = Manifest(
         recipe=recipe,

@@ -41,9 +41,7 @@ def available_cpus() -> int:
 def available_memory_bytes() -> int:
     """The least of the free memory, the cgroup limit and the SLURM allocation."""
     limits = [psutil.virtual_memory().available, resource.getrlimit(resource.RLIMIT_RSS)[0]]
-    limits += [
-        number for name in ("memory.max", "memory.limit_in_bytes") for (number,) in _cgroup_numbers(name)
-    ]
+    limits += [number for name in ("memory.max", "memory.limit_in_bytes") for (number,) in _cgroup_numbers(name)]
     limits.append(_slurm_number("SLURM_MEM_PER_NODE") * 2**20)
     limits.append(_slurm_number("SLURM_MEM_PER_CPU") * _slurm_number("SLURM_CPUS_ON_NODE") * 2**20)
     return min(limit for limit in limits if limit > 0)

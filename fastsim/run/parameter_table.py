@@ -24,9 +24,7 @@ def _match_columns(headings: list[str], parameters: list[str]) -> dict[str, int]
             name = {parameter.casefold(): parameter for parameter in parameters}[heading.casefold()]
             if columns.setdefault(name, column) != column:
                 raise ValueError(f"there are two columns named {name}")
-    others = [
-        heading for column, heading in enumerate(headings) if heading and column not in columns.values()
-    ]
+    others = [heading for column, heading in enumerate(headings) if heading and column not in columns.values()]
     if others and len(columns) < len(parameters):  # a misspelt parameter would be drawn from its prior
         known_name(others[0], parameters, "column")
     if not columns:
@@ -39,9 +37,7 @@ def _match_columns(headings: list[str], parameters: list[str]) -> dict[str, int]
 def _from_mapping(source: Mapping[str, ArrayLike], parameters: list[str]) -> dict[str, np.ndarray]:
     keys = list(source.keys())
     columns = _match_columns([str(key) for key in keys], parameters)
-    values = np.broadcast_arrays(
-        *(np.array(source[keys[column]], float, ndmin=1) for column in columns.values())
-    )
+    values = np.broadcast_arrays(*(np.array(source[keys[column]], float, ndmin=1) for column in columns.values()))
     if values[0].ndim != 1 or not values[0].size:
         raise ValueError("each column must be a number or a list of numbers")
     return {name: column.copy() for name, column in zip(columns, values, strict=True)}
@@ -55,9 +51,7 @@ def load_parameter_table(source: TableSource, probe: Probe) -> dict[str, np.ndar
     )
     try:
         if file:
-            table = {
-                name: file.numbers(i) for name, i in _match_columns(list(file.names), list(priors)).items()
-            }
+            table = {name: file.numbers(i) for name, i in _match_columns(list(file.names), list(priors)).items()}
         else:
             table = _from_mapping(source, list(priors))  # type: ignore[arg-type]
         for name, values in table.items():

@@ -19,8 +19,7 @@ def choose_workers(job: Job, wanted: int | None, tasks: int) -> tuple[int, str]:
         "": cpus if wanted is None else check_count("the number of workers", wanted, 1, 100_000),
         f"the work comes in {tasks} part{'s' * (tasks != 1)}": tasks,
         f"only {cpus} CPU{'s are' if cpus > 1 else ' is'} available": _WORKERS_PER_CPU * cpus,
-        f"{memory_bytes / 1e9:.1f} GB of memory is available": (memory_bytes - PROCESS_BYTES)
-        // worker_bytes(job),
+        f"{memory_bytes / 1e9:.1f} GB of memory is available": (memory_bytes - PROCESS_BYTES) // worker_bytes(job),
     }
     reason = min(limits, key=limits.__getitem__)
     workers = max(1, limits[reason])

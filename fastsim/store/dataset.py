@@ -42,9 +42,7 @@ class StoredArray:
         return f"<{self.name}: {self.dtype} {self.shape} in {self.units}>"
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        rows, *rest = (
-            key if isinstance(key, tuple) and key else (slice(None) if key is ... or _empty(key) else key,)
-        )
+        rows, *rest = key if isinstance(key, tuple) and key else (slice(None) if key is ... or _empty(key) else key,)
         if rows is ...:
             rows, rest = slice(None), [..., *rest]
         if isinstance(rows, slice):
@@ -64,9 +62,7 @@ class StoredArray:
     def _row_numbers(self, index: np.ndarray) -> np.ndarray:
         if index.dtype == bool and index.shape == (len(self),):
             return np.flatnonzero(index)
-        if index.size and (
-            index.dtype.kind not in "iu" or index.min() < -len(self) or index.max() >= len(self)
-        ):
+        if index.size and (index.dtype.kind not in "iu" or index.min() < -len(self) or index.max() >= len(self)):
             raise IndexError(f"rows of {self.name} are whole numbers below {len(self)}")
         return index.astype(np.int64) % len(self)
 

@@ -132,7 +132,5 @@ def read_manifest(path: Path) -> Manifest:
                 }
                 return Manifest(**fields)
     except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
-        raise InputError(
-            f"{path}: damaged, or not written by fastsim ({str(error).splitlines()[0]})"
-        ) from None
+        raise InputError(f"{path}: damaged, or not written by fastsim ({str(error).splitlines()[0]})") from None
     raise InputError(f"{path}: format version {version} is newer than this fastsim21 reads; upgrade it")

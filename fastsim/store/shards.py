@@ -53,9 +53,7 @@ def _stamp(manifest: Manifest, shard: Shard) -> np.bytes_:
     return np.bytes_(f"{manifest.identity} {shard.start} {shard.stop}")
 
 
-def write_shard(
-    folder: Path, manifest: Manifest, shard: Shard, blocks: Iterable[Mapping[str, np.ndarray]]
-) -> None:
+def write_shard(folder: Path, manifest: Manifest, shard: Shard, blocks: Iterable[Mapping[str, np.ndarray]]) -> None:
     """Store consecutive `blocks` of `manifest.chunk_rows` rows; the last may be shorter."""
     from fastsim.kernels.checksum import checksummed
 
@@ -79,9 +77,7 @@ def write_shard(
             for start, block in zip(range(0, rows, chunk_rows), blocks, strict=True):
                 for name, values in block.items():
                     checksummed(values.reshape(-1).view(np.uint8), chunks[name])
-                    datasets[name].id.write_direct_chunk(
-                        (start, *(0 for _ in values.shape[1:])), chunks[name]
-                    )
+                    datasets[name].id.write_direct_chunk((start, *(0 for _ in values.shape[1:])), chunks[name])
                 if sink.error:
                     break
         if sink.error:

@@ -52,22 +52,16 @@ def forest_absorption(
     except ValueError:
         gas = (np.empty(0),)
     if gas[0].ndim != 2 or gas[0].shape[1] < 2:
-        raise InputError(
-            f"{', '.join(FIELDS)} must be numbers of one shape, (rows, cells), with 2 or more cells"
-        )
+        raise InputError(f"{', '.join(FIELDS)} must be numbers of one shape, (rows, cells), with 2 or more cells")
     check_gas(gas)
     if not (1e-3 <= cell_kms <= 1e4 and 0 <= redshift <= 200):
-        raise InputError(
-            f"cell_kms must be 0.001 to 10000 and redshift 0 to 200, not {cell_kms} and {redshift}"
-        )
+        raise InputError(f"cell_kms must be 0.001 to 10000 and redshift 0 to 200, not {cell_kms} and {redshift}")
     frequency = np.asarray(frequency_mhz, np.float64)
     if frequency.ndim != 1 or frequency.size < 2 or not ((frequency > 1) & (frequency < 1e4)).all():
         raise InputError("frequency_mhz must list two or more channels, in MHz")
     even, step = np.linspace(frequency[0], frequency[-1], len(frequency), retstep=True)
     if step == 0 or np.abs(frequency - even).max() > 0.02 * abs(step):
-        raise InputError(
-            "frequency_mhz must be evenly spaced; compute an even band and select channels from it"
-        )
+        raise InputError("frequency_mhz must be evenly spaced; compute an even band and select channels from it")
     out = np.empty((len(gas[0]), len(frequency)), np.float32)
     absorb(gas, cell_kms, redshift, np.sort(even), _DEFAULT_COSMOLOGY, out)
     return out if step > 0 else out[:, ::-1]

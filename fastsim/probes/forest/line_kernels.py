@@ -57,9 +57,7 @@ _SECOND_EVEN, _THIRD_ODD = _line_integrals()
 
 
 @inline
-def _put_node(
-    nodes: np.ndarray, cells: np.ndarray, count: int, gas: tuple, row: int, i: int, s: float
-) -> None:
+def _put_node(nodes: np.ndarray, cells: np.ndarray, count: int, gas: tuple, row: int, i: int, s: float) -> None:
     """Node `count` is the gas a fraction s of the way from cell i back to cell i - 1."""
     cells[count] = i - s
     for field in range(4):
@@ -170,9 +168,7 @@ def _integrals(t: Vector) -> tuple[Vector, Vector]:
 
 
 @inline
-def _add_pieces(
-    starts: np.ndarray, pieces: np.ndarray, count: int, bins: int, end: int, tau: np.ndarray
-) -> None:
+def _add_pieces(starts: np.ndarray, pieces: np.ndarray, count: int, bins: int, end: int, tau: np.ndarray) -> None:
     """Add each piece to `tau`, whose first LANES entries take whatever lies below the band."""
     for i in range(count - 1):
         if pieces[2, i] == 0:

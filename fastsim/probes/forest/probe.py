@@ -10,7 +10,7 @@ from fastsim.probes.base import Array, Axis, Probe, Rows
 from fastsim.probes.forest.cosmology import LIGHT_KMS, LINE_MHZ
 from fastsim.probes.forest.gas import GasSource
 from fastsim.probes.forest.recipe import ForestRecipe
-from fastsim.probes.forest.summaries import Summaries
+from fastsim.probes.forest.summaries import ForestSummaries
 from fastsim.probes.forest.telescopes import TELESCOPES, flux_noise_mjy
 from fastsim.probes.forest.user_gas import UserGas
 
@@ -32,14 +32,12 @@ class ForestProbe(Probe):
         self.skewers = int(np.ceil(band_kms / (self.gas.cells * self.gas.cell_kms)))
 
         sensitivity = TELESCOPES[recipe.telescope] if isinstance(recipe.telescope, str) else recipe.telescope
-        noise_mjy = flux_noise_mjy(
-            sensitivity, frequency_mhz, recipe.channel_khz, recipe.hours, recipe.polarisations
-        )
+        noise_mjy = flux_noise_mjy(sensitivity, frequency_mhz, recipe.channel_khz, recipe.hours, recipe.polarisations)
         source_mjy = recipe.flux_density_mjy * (frequency_mhz / _SOURCE_PIVOT_MHZ) ** recipe.spectral_index
         self.noise_rms = (noise_mjy / source_mjy).astype(np.float32)
 
         self.row_seconds = 1e-8 * recipe.channels + 4e-8 * self.skewers * self.gas.cells
-        self.summaries = Summaries(recipe.channels, channel_mhz)
+        self.summaries = ForestSummaries(recipe.channels, channel_mhz)
         self.axes = {
             "frequency_mhz": Axis(frequency_mhz, "MHz"),
             "k": Axis(self.summaries.k, "1/MHz"),
@@ -68,9 +66,7 @@ class ForestProbe(Probe):
         from fastsim.probes.forest.summary_kernels import add_noise
 
         count, source = len(rows.params), self.gas
-        gas, skewers = source.sightlines(
-            rows, uniforms(self.seed, "skewers", rows.first, count, self.skewers), scratch
-        )
+        gas, skewers = source.sightlines(rows, uniforms(self.seed, "skewers", rows.first, count, self.skewers), scratch)
         if "skewers" in out:
             out["skewers"][:] = skewers
         clean, noisy = (

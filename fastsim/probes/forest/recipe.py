@@ -38,9 +38,7 @@ class ForestRecipe(Recipe):
     polarisations: Count = Field(2, ge=1, le=2, description="Polarisations that are averaged.")
     flux_density_mjy: Number = Field(64.2, gt=0, le=1e9, description="The source's flux density at 147 MHz.")
     spectral_index: Number = Field(-0.44, ge=-5, le=5, description="The source's power law.")
-    group_size: Count = Field(
-        10, ge=1, le=1000, description="Consecutive sightlines that share their parameters."
-    )
+    group_size: Count = Field(10, ge=1, le=1000, description="Consecutive sightlines that share their parameters.")
     igm: Igm = Field(default_factory=Igm, description="The gas.")
 
     @field_validator("telescope", mode="before")

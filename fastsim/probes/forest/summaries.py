@@ -46,7 +46,7 @@ def power_plan(channels: int, channel_mhz: float) -> tuple[np.ndarray, np.ndarra
     )
 
 
-class Summaries:
+class ForestSummaries:
     """Summaries of spectra with `channels` channels of `channel_mhz`."""
 
     def __init__(self, channels: int, channel_mhz: float) -> None:

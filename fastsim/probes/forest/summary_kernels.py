@@ -130,9 +130,7 @@ def _add_band_power(x: np.ndarray, channels: int, plan: tuple, z: np.ndarray, po
 
 
 @kernel
-def fill_summaries(
-    spectra: np.ndarray, plan: tuple, step: int, power: np.ndarray, moments: np.ndarray
-) -> None:
+def fill_summaries(spectra: np.ndarray, plan: tuple, step: int, power: np.ndarray, moments: np.ndarray) -> None:
     """Band power, and four moments on scales `step` apart. `power` with no columns skips the transform."""
     x = np.empty(spectra.shape[1] * LANES, np.float32)
     z = np.empty(2 * len(plan[1]) * LANES, np.float32)

@@ -85,9 +85,7 @@ class UserGas(GasSource):
                 )
             for (name, (low, high)), value in zip(recipe.priors.items(), (gas.x_hi, gas.log_fx), strict=True):
                 if not low - 1e-3 <= value <= high + 1e-3:
-                    raise InputError(
-                        f"{path}: {name} is {value:g}, outside [{low:g}, {high:g}]; widen priors.{name}"
-                    )
+                    raise InputError(f"{path}: {name} is {value:g}, outside [{low:g}, {high:g}]; widen priors.{name}")
             held = _held_out(gas, recipe.held_out_every)
             self.models.append(
                 _Model(
@@ -102,8 +100,6 @@ class UserGas(GasSource):
             self.scratch_bytes += gas.fields.nbytes
             self.memory_bytes = max(self.memory_bytes, 3 * gas.fields.nbytes)
         self.input_digest = " ".join(model.digest for model in self.models)
-            "".join(model.digest for model in self.models).encode()
-        ).hexdigest()
 
     def parameters(self, groups: np.ndarray, unit: np.ndarray, given: Mapping[str, np.ndarray]) -> np.ndarray:
         return np.array([model.params for model in self.models])[groups % len(self.models)]

@@ -15,9 +15,7 @@ from fastsim.probes.global_signal.recipe import FOREGROUND_PARAMETERS, TANH_PARA
 _PARAMETERS = TANH_PARAMETERS | FOREGROUND_PARAMETERS
 _LIMITS = np.array([parameter.limits for parameter in _PARAMETERS.values()]).T
 _DEFAULTS = {name: field.default for name, field in GlobalRecipe.model_fields.items()}
-_HEIGHTS = tuple(
-    float(_DEFAULTS[name]) for name in ("lyman_alpha_height", "heating_height_k", "ionised_height")
-)
+_HEIGHTS = tuple(float(_DEFAULTS[name]) for name in ("lyman_alpha_height", "heating_height_k", "ionised_height"))
 _rate_lines = cache(physics.rate_lines)
 
 
@@ -27,9 +25,7 @@ class Band:
     def __init__(self, frequency_mhz: np.ndarray) -> None:
         least, most = physics.BAND_LIMITS_MHZ
         if not frequency_mhz.size or not ((frequency_mhz >= least) & (frequency_mhz <= most)).all():
-            raise InputError(
-                f"frequency_mhz must lie within the model's range, {least:.1f} to {most:.1f} MHz"
-            )
+            raise InputError(f"frequency_mhz must lie within the model's range, {least:.1f} to {most:.1f} MHz")
         self.frequency_mhz = frequency_mhz
         self._background = pad(physics.background(frequency_mhz))
         self._log_frequency = pad(np.log10(frequency_mhz / physics.FOREGROUND_PIVOT_MHZ), np.float64)
@@ -84,9 +80,7 @@ def _columns(params: Mapping[str, ArrayLike], names: Mapping[str, object]) -> np
     if not inside.all():
         row, column = np.argwhere(~inside)[0]
         low, high = _LIMITS[:, column]
-        raise InputError(
-            f"params: {list(names)[column]} is {table[row, column]:g}; it must be {low:g} to {high:g}"
-        )
+        raise InputError(f"params: {list(names)[column]} is {table[row, column]:g}; it must be {low:g} to {high:g}")
     return table
 
 
@@ -115,7 +109,5 @@ def global_spectrum(
     out = np.empty((len(table), len(channels.frequency_mhz)))
     for first in range(0, len(table), 64):  # the signal stays in the CPU's cache
         rows = slice(first, first + 64)
-        channels.spectrum(
-            table[rows], channels.signal(table[rows], _HEIGHTS), noise_fraction, seed, first, out[rows]
-        )
+        channels.spectrum(table[rows], channels.signal(table[rows], _HEIGHTS), noise_fraction, seed, first, out[rows])
     return out

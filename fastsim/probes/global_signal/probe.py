@@ -34,6 +34,4 @@ class GlobalProbe(Probe):
         heights = recipe.lyman_alpha_height, recipe.heating_height_k, recipe.ionised_height
         signal = channels.signal(rows.params, heights, out.get("signal"))
         if "spectrum" in out:
-            channels.spectrum(
-                rows.params, signal, self.noise_fraction, self.seed, rows.first, out["spectrum"]
-            )
+            channels.spectrum(rows.params, signal, self.noise_fraction, self.seed, rows.first, out["spectrum"])

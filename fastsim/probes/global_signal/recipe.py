@@ -31,9 +31,7 @@ FOREGROUND_PARAMETERS = {
 class GlobalRecipe(Recipe):
     default_rows: ClassVar[int] = 100_000
 
-    band_mhz: Range = Field(
-        (20, 220), description="Centres of the first and last channel, within 14.1 to 236.7."
-    )
+    band_mhz: Range = Field((20, 220), description="Centres of the first and last channel, within 14.1 to 236.7.")
     channels: Count = Field(1024, ge=2, le=65536, description="Evenly spaced channels.")
     foreground: Annotated[Literal["log-polynomial", "none"], AnyCase] = Field(
         "log-polynomial", description="log-polynomial (log10 T in powers of log10(nu / 80 MHz)) or none."
@@ -49,13 +47,9 @@ class GlobalRecipe(Recipe):
     def _check(self) -> "GlobalRecipe":
         least, most = BAND_LIMITS_MHZ
         if not least <= self.band_mhz[0] < self.band_mhz[1] <= most:
-            raise ValueError(
-                f"band_mhz must be [low, high] within the model's range, {least:.1f} to {most:.1f} MHz"
-            )
+            raise ValueError(f"band_mhz must be [low, high] within the model's range, {least:.1f} to {most:.1f} MHz")
         if self.noise and self.foreground == "none":
-            raise ValueError(
-                "noise follows the foreground's temperature, so with foreground none set noise = false"
-            )
+            raise ValueError("noise follows the foreground's temperature, so with foreground none set noise = false")
         return self
 
     def parameters(self) -> dict[str, Parameter]:

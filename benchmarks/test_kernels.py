@@ -1,0 +1,74 @@
+import h5py
+import numpy as np
+import pytest
+
+import fastsim
+from benchmarks.baselines import direct_sum, numpy_band_power, numpy_signal, numpy_spectrum
+from fastsim.run import folder
+from fastsim.run.job import plan
+from tests.helpers import FIDUCIAL, FIELDS, FOREST_MHZ, REFERENCE, prior_draws, toy_gas, write_skewers
+
+
+def sightlines(rows):
+    """21cmFAST gas at x_hi = 0.52 where it is at hand, and otherwise a toy of it."""
+    if not REFERENCE.is_dir():
+        return toy_gas(rows, 1536, 28)
+    with h5py.File(REFERENCE / "skewers/skewers_x0.52_fx-2.0.h5") as file:
+        return [file[name][: 6 * rows].reshape(rows, -1) for name in FIELDS]
+
+
+def direct_sums(gas, rows=4, cell_kms=19.5):
+    return np.array([direct_sum(*(field[row] for field in gas), cell_kms, FOREST_MHZ) for row in range(rows)])
+
+
+@pytest.mark.parametrize("channels", [1024, 123, 4096])
+def test_global_signal_against_numpy(race, channels):
+    params, frequency = prior_draws(2**21 // channels), np.linspace(20, 220, channels)
+    table = np.stack(list(params.values()), axis=1)
+    block = 2**15 // channels
+    ours = race(lambda: fastsim.global_signal(params, frequency), lambda: numpy_signal(table, frequency, block=block))
+    np.testing.assert_allclose(ours, numpy_signal(table, frequency), atol=1e-5)
+
+
+def test_one_global_signal_against_numpy(race):
+    frequency, table = np.linspace(20, 220, 1024), np.array([list(FIDUCIAL.values())])
+    ours = race(lambda: fastsim.global_signal(FIDUCIAL, frequency), lambda: numpy_signal(table, frequency), rounds=500)
+    np.testing.assert_allclose(ours, numpy_signal(table, frequency), atol=1e-5)
+
+
+def test_global_spectrum_against_numpy(race):
+    params, frequency = prior_draws(2048), np.linspace(20, 220, 1024)
+    table = np.stack(list(params.values()), axis=1)
+    ours = race(
+        lambda: fastsim.global_spectrum(params, frequency, hours=1000), lambda: numpy_spectrum(table, frequency)
+    )
+    np.testing.assert_allclose(ours, numpy_spectrum(table, frequency), rtol=2e-5)
+
+
+@pytest.mark.parametrize("temperature_k", [3, 28, 4000])
+def test_line_sum_against_direct_sum(race, temperature_k):
+    gas = sightlines(256)
+    gas[2] = np.where(gas[1] > 0, gas[2] * np.float32(temperature_k / 28), gas[2])
+    ours = race(
+        lambda: fastsim.forest_absorption(*gas, cell_kms=19.5, redshift=6, frequency_mhz=FOREST_MHZ),
+        lambda: direct_sums(gas),
+        work=64,
+        rounds=5,
+    )
+    truth = direct_sums(gas)
+    assert np.std(ours[:4] - truth) < 0.02 * truth.std()
+
+
+def test_band_power_against_numpy(race):
+    spectra, summaries = np.random.default_rng(0).random((256, 2762), np.float32), fastsim.ForestSummaries(2762, 0.008)
+    power, _ = race(lambda: summaries(spectra), lambda: numpy_band_power(spectra))
+    np.testing.assert_allclose(power, numpy_band_power(spectra), rtol=1e-3)
+
+
+def test_imported_forest_row_against_direct_sum(race, tmp_path):
+    gas = sightlines(64)
+    source = write_skewers(tmp_path / "gas.h5", [field.reshape(-1, 256) for field in gas])
+    job = plan("forest", tmp_path / "d", 960, 0, None, {"igm.source": source}, 960)
+    with folder.claimed(job.folder):
+        folder.begin(job)
+        assert race(lambda: job.write(0), lambda: direct_sums(gas, 16), work=60, rounds=5) == 960

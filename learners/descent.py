@@ -1,0 +1,88 @@
+"""The one training loop of every network: device, schedule, progress, checkpoint and resume."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+import fastsim
+from learners.optimisers import Tensors, soap_step
+from learners.parts import State, Training
+from learners.storage import read_checkpoint, write_checkpoint
+
+CHECKPOINT_EVERY_S = 20.0
+_WARM_UP_STEPS = 100
+
+Batches = Callable[[np.random.Generator], Iterator[tuple[np.ndarray, ...]]]  # one pass over the training rows
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.empty(1, device=name).device
+    except (RuntimeError, AssertionError):
+        raise fastsim.InputError(f"device {name} is not available here; use auto or cpu") from None
+
+
+@contextmanager
+def _fast_cpu() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(min(threads, fastsim.available_cpus(), 8))  # small matrices gain nothing from more
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+
+
+def _arrays(tensors: Tensors) -> State:
+    return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
+
+
+def descend(
+    start: State,
+    loss: Callable[..., torch.Tensor],
+    batches: Batches,
+    settings: Mapping[str, Any],
+    training: Training,
+    optimiser: Callable[[Tensors, Tensors, int, float, float], None] = soap_step,
+) -> State:
+    """Minimise loss(weights, *batch) from `start`, for settings["steps"] steps, and return the weights."""
+    device, steps = choose_device(training.device), settings["steps"]
+    saved = read_checkpoint(training.checkpoint) or {"weights": start, "optimiser": {}, "place": {}}
+    weights = {k: torch.tensor(saved["weights"][k], device=device, requires_grad=True) for k in start}
+    state = {name: torch.tensor(values, device=device) for name, values in saved["optimiser"].items()}
+    done, first_epoch, skip = (int(saved["place"].get(name, 0)) for name in ("step", "epoch", "batch"))
+    if done and not training.quiet:
+        fastsim.say(f"Continuing from step {done:,}.")
+    stream = (
+        (epoch, number, batch)
+        for epoch in itertools.count(first_epoch)
+        for number, batch in enumerate(batches(np.random.default_rng([training.seed, epoch])), 1)
+    )
+    saved_at = time.monotonic()
+    with (
+        _fast_cpu(),
+        fastsim.Progress(f"Training on {device}", steps - done, "steps", quiet=training.quiet) as progress,
+    ):
+        for step, (epoch, number, batch) in enumerate(itertools.islice(stream, skip, skip + steps - done), done + 1):
+            for weight in weights.values():
+                weight.grad = None
+            value = loss(weights, *(torch.from_numpy(array).to(device) for array in batch))
+            value.backward()
+            if not torch.nn.utils.clip_grad_norm_(weights.values(), 1.0).isfinite():
+                raise fastsim.RunError(f"training diverged at step {step}; lower learning_rate")
+            rate = settings["learning_rate"] * min(step / min(_WARM_UP_STEPS, steps / 5), 1 - (step - 1) / steps)
+            optimiser(weights, state, step, rate, settings["weight_decay"])
+            progress.advance(1)
+            if time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
+                place = {"step": np.array(step), "epoch": np.array(epoch), "batch": np.array(number)}
+                write_checkpoint(training.checkpoint, weights=_arrays(weights), optimiser=_arrays(state), place=place)
+                saved_at = time.monotonic()
+    return _arrays(weights)

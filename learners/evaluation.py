@@ -1,0 +1,122 @@
+"""Scores of a model on rows that it was not trained on."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fastsim
+from learners.loader import DEFAULT_MEMORY, DataSource, Loader, Split, as_dataset
+from learners.model import Model, load, point_estimate
+from learners.posterior import Posterior
+
+LEVELS = np.arange(101) / 100
+_KEPT_EXAMPLES = 1500
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Per parameter. RMSE is in units of the prior's range; R^2 is NaN where the truth does not vary."""
+
+    parameter_names: list[str]
+    observations: int
+    r2: np.ndarray
+    rmse: np.ndarray
+    coverage: np.ndarray | None  # of the central intervals of LEVELS, (levels, parameters)
+    truth: np.ndarray  # this and the next: a sample, for figures
+    estimate: np.ndarray
+    units: list[str]
+
+    def columns(self) -> dict[str, np.ndarray]:
+        levels = {} if self.coverage is None else {f"coverage{n}": self.coverage[n] for n in (68, 95)}
+        return {"r2": self.r2, "rmse": self.rmse, **levels}
+
+    def as_dict(self) -> dict[str, Any]:
+        """Each score as a map from parameter name, and "mean", to its value or None."""
+        result: dict[str, Any] = {"observations": self.observations}
+        for score, values in self.columns().items():
+            known = [None if np.isnan(value) else float(value) for value in values]
+            mean = None if np.isnan(values).all() else float(np.nanmean(values))
+            result[score] = dict(zip(self.parameter_names, known, strict=True)) | {"mean": mean}
+        return result
+
+
+def _training_data(model: Model) -> fastsim.Dataset:
+    trained = model.card["data"]
+    for path in (
+        Path(os.path.normpath((model.path or Path()) / trained["path_from_model"])),
+        Path(trained["path"]),
+    ):
+        if path.exists() and (data := fastsim.open(path)).manifest.identity == trained["identity"]:
+            return data
+    raise fastsim.InputError(f"the model's dataset is no longer at {trained['path']}; name a dataset to score")
+
+
+def _unseen_split(model: Model, data: fastsim.Dataset) -> Split:
+    """All rows of another dataset, unless some share parameters, noise or skewers with the training rows."""
+    trained, ours, theirs = model.card["data"], model.recipe, data.recipe
+    same_rule = ours.held_out_every == theirs.held_out_every
+    from_table = trained["from_table"] or bool(data.manifest.table)
+    if data.manifest.identity == trained["identity"]:
+        cause = "is the model's training set"
+    elif data.seed == trained["seed"] and (getattr(theirs, "noise", True) or not from_table):
+        cause, same_rule = f"has the seed of the training set, {data.seed}", same_rule and not from_table
+    elif set(trained["input_digest"].split()) & set(data.manifest.input_digest.split()):
+        cause = "uses the gas files of the training set"
+    else:
+        return "all"
+    if not same_rule and data.manifest.identity != trained["identity"]:
+        raise fastsim.InputError(
+            f"{data.path} {cause}, so its rows are not independent of it; generate it with another --seed "
+            "and the same held_out_every"
+        )
+    fastsim.say(f"{data.path} {cause}, so only its held-out rows are scored.")
+    return "test"
+
+
+def evaluate(
+    model: Model | str | os.PathLike[str],
+    data: DataSource | None = None,
+    *,
+    memory: int | str = DEFAULT_MEMORY,
+) -> Scores:
+    """Score a model on the rows that its fit held out, or on another dataset."""
+    model = model if isinstance(model, Model) else load(model)
+    split: Split = "test"
+    if data is None:
+        data, rows = _training_data(model), model.card["data"]["rows"]
+    else:
+        data, rows = as_dataset(data), None
+        model.check_fits(data)
+        split = _unseen_split(model, data)
+    arrays = ["params", *model.encoder.arrays(data.array_names)]
+    count, p = 0, len(model.parameter_names)
+    sums, ranks, kept = np.zeros((3, p)), np.zeros((len(LEVELS), p)), list[np.ndarray]()
+    for batch in Loader(data, arrays, split=split, batch_rows=2048, memory=memory, rows=rows):
+        truth = model.unit_parameters(data, batch["params"])
+        prediction = model.learner.predict(model.encoder.encode(batch, data.group_size))
+        estimate = point_estimate(prediction)
+        if count < _KEPT_EXAMPLES:
+            kept.append(np.stack([truth, estimate])[:, : _KEPT_EXAMPLES - count])
+        offset = truth - kept[0][0, 0]  # about one of its values, a constant has no variance at all
+        sums += offset.sum(axis=0), (offset**2).sum(axis=0), ((estimate - truth) ** 2).sum(axis=0)
+        count += len(truth)
+        if isinstance(prediction, Posterior):
+            ranks += (np.abs(2 * prediction.cdf(truth) - 1) <= LEVELS[:, None, None]).sum(axis=1)
+    if not count:
+        raise fastsim.InputError(f"{data.path}: there are no rows to score; generate more")
+    mean, square, error = sums / count
+    variance = square - mean**2
+    shown = model.low + (model.high - model.low) * np.concatenate(kept, axis=1)
+    return Scores(
+        parameter_names=model.parameter_names,
+        observations=count,
+        r2=1 - error / np.where(variance > 0, variance, np.nan),
+        rmse=np.sqrt(error),
+        coverage=ranks / count if ranks.any() else None,
+        truth=shown[0],
+        estimate=shown[1],
+        units=[model.recipe.parameters()[name].units for name in model.parameter_names],
+    )

@@ -1,0 +1,61 @@
+"""Encoded training rows, kept in a temporary file so that any number of them fits the memory budget."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+_SPANS_PER_BLOCK = 64
+
+Block = tuple[np.ndarray, np.ndarray]  # features, and parameters scaled so that their priors are [0, 1]
+
+
+class Examples:
+    """Rows are appended in random order, so the first n of them are a fair sample."""
+
+    def __init__(self, folder: Path, memory_bytes: int) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self.memory_bytes, self.count, self.features, self.targets = memory_bytes, 0, 0, 0
+
+    def __len__(self) -> int:
+        return self.count
+
+    def close(self) -> None:
+        self._file.close()
+
+    def append(self, features: np.ndarray, targets: np.ndarray) -> None:
+        self.features, self.targets = features.shape[1], targets.shape[1]
+        self._file.write(np.hstack([features, targets], dtype=np.float32).data)
+        self.count += len(features)
+
+    @property
+    def row_bytes(self) -> int:
+        return 4 * (self.features + self.targets)
+
+    def _read(self, spans: list[tuple[int, int]]) -> np.ndarray:
+        table, filled = np.empty((sum(b - a for a, b in spans), self.features + self.targets), np.float32), 0
+        for start, stop in spans:
+            self._file.seek(start * self.row_bytes)
+            self._file.readinto(table[filled : filled + stop - start].data)
+            filled += stop - start
+        return table
+
+    def read(self, start: int = 0, stop: int | None = None) -> Block:
+        table = self._read([(start, self.count if stop is None else min(stop, self.count))])
+        return table[:, : self.features], table[:, self.features :]
+
+    def blocks(self, rows: int, start: int = 0) -> Iterator[Block]:
+        """All rows from `start` on, in order."""
+        for first in range(start, self.count, rows):
+            yield self.read(first, first + rows)
+
+    def batches(self, rows: int, rng: np.random.Generator, start: int = 0) -> Iterator[Block]:
+        """All rows from `start` on, shuffled, in batches of about `rows`."""
+        span = max(1, min(self.memory_bytes // 4, 2**26) // self.row_bytes // _SPANS_PER_BLOCK)
+        starts = rng.permutation(np.arange(start, self.count, span))
+        for part in np.array_split(starts, -(-len(starts) // _SPANS_PER_BLOCK)):
+            table = self._read([(first, min(first + span, self.count)) for first in part])
+            for picks in np.array_split(rng.permutation(len(table)), max(1, round(len(table) / rows))):
+                batch = table.take(picks, axis=0)
+                yield batch[:, : self.features], batch[:, self.features :]

@@ -1,0 +1,98 @@
+"""Shuffled batches from a dataset of any size, in bounded memory."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+
+import fastsim
+
+Split = Literal["train", "test", "all"]
+DataSource = fastsim.Dataset | str | os.PathLike[str]
+DEFAULT_MEMORY = "1GB"
+
+_SPANS_PER_BUFFER = 64  # stretches of the dataset that are mixed at a time
+_LARGEST_BUFFER_BYTES = 2**28  # more mixes no better
+_LEAST_MEMORY_BYTES = 10**6
+
+
+def memory_bytes(size: int | str) -> int:
+    """Bytes from a number, or from text such as 256MB, 1GB or 2GiB."""
+    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([kmgt]?)(i?)b?\s*", str(size).lower())
+    count = int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")) if match else 0
+    if count < _LEAST_MEMORY_BYTES:
+        raise fastsim.InputError(f"memory must be a size of 1MB or more, such as 256MB or 2GB, not {size}")
+    return count
+
+
+def as_dataset(data: DataSource) -> fastsim.Dataset:
+    return data if isinstance(data, fastsim.Dataset) else fastsim.open(data)
+
+
+class Loader:
+    """Iterating gives dicts from array name to a batch of rows, with every row of the split once.
+
+    A group's rows stay together and in order, and a last group that is incomplete is left out. Each pass has
+    its own order, fixed by `seed`. Only the first `rows` rows of the dataset are used, if that is given.
+    """
+
+    def __init__(
+        self,
+        data: DataSource,
+        arrays: Sequence[str],
+        *,
+        split: Split = "train",
+        batch_rows: int = 1024,
+        memory: int | str = DEFAULT_MEMORY,
+        shuffle: bool = True,
+        seed: int = 0,
+        rows: int | None = None,
+    ) -> None:
+        self.data = data = as_dataset(data)
+        self.arrays = [arrays] if isinstance(arrays, str) else list(arrays)
+        if absent := [name for name in self.arrays if name not in data.array_names]:
+            raise fastsim.InputError(f"{data.path} does not store {absent[0]}; generate it with that among its arrays")
+        if split not in ("train", "test", "all") or batch_rows < 1:
+            raise fastsim.InputError("split must be train, test or all, and batch_rows 1 or more")
+        self.split, self.shuffle, self.seed, self.epoch = split, shuffle, seed, 0
+        group = data.group_size
+        self.rows = min(rows or len(data), len(data)) // group * group
+        row_bytes = 16 + sum(data[name].row_bytes for name in self.arrays)
+        # Half is the buffer. The rest is for batches and for whatever the caller makes of them.
+        budget = memory_bytes(memory)
+        buffer_rows = min(budget // 2, _LARGEST_BUFFER_BYTES) // row_bytes
+        self.batch_rows = max(1, min(batch_rows, budget // 4 // row_bytes) // group) * group
+        unit = int(np.lcm(group, data.chunk_rows))  # a chunk that is cut is read twice
+        unit = unit if unit <= buffer_rows else group
+        self._span_rows = max(1, buffer_rows // _SPANS_PER_BUFFER // unit) * unit
+        self._spans_per_buffer = max(1, buffer_rows // self._span_rows)
+
+    def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
+        self.epoch += 1
+        return self.batches(self.epoch - 1)
+
+    def batches(self, epoch: int, part: int = 0, parts: int = 1) -> Iterator[dict[str, np.ndarray]]:
+        """Pass number `epoch`. Readers that ask for each of `parts` parts see every row once between them."""
+        rng, group = np.random.default_rng([self.seed, epoch]), self.data.group_size
+        starts = np.arange(0, self.rows, self._span_rows)
+        starts = (rng.permutation(starts) if self.shuffle else starts)[part::parts]
+        step, carried = max(1, self._spans_per_buffer // parts), None
+        for first in range(0, len(starts), step):
+            spans = [(start, min(start + self._span_rows, self.rows)) for start in sorted(starts[first : first + step])]
+            buffer = self.data.read(list({*self.arrays, "held_out"}), spans)
+            held_out = buffer["held_out"][::group] == 1
+            groups = np.flatnonzero((held_out == (self.split == "test")) | (self.split == "all"))
+            order = ((rng.permutation(groups) if self.shuffle else groups)[:, None] * group + np.arange(group)).ravel()
+            while len(order):
+                wanted = self.batch_rows - (len(carried[self.arrays[0]]) if carried else 0)
+                batch = {name: buffer[name].take(order[:wanted], axis=0) for name in self.arrays}
+                if carried:
+                    batch = {name: np.concatenate([carried[name], batch[name]]) for name in self.arrays}
+                carried, order = (batch if len(order) < wanted else None), order[wanted:]
+                if not carried:
+                    yield batch
+            del buffer
+        if carried:
+            yield carried

@@ -1,0 +1,116 @@
+"""The default learner: a residual network whose output is a Gaussian mixture inside the prior.
+
+The network is written once for NumPy and torch, so that predicting does not wait for torch to load.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from learners.examples import Examples
+from learners.parts import Learner, State, Training
+from learners.posterior import EDGE, Posterior, calibrating_factors
+
+_JOINT_WEIGHT = 0.3  # of the joint likelihood beside the marginal ones, which it would otherwise starve
+
+
+def silu(x: Any) -> Any:
+    if isinstance(x, np.ndarray):
+        return x * (0.5 + 0.5 * np.tanh(0.5 * x))
+    import torch
+
+    return torch.nn.functional.silu(x)
+
+
+def dense(weights: Mapping[str, Any], layer: str, x: Any) -> Any:
+    return x @ weights[f"{layer}.weight"] + weights[f"{layer}.bias"]
+
+
+def new_layer(rng: np.random.Generator, layer: str, inputs: int, outputs: int, gain: float = 1) -> State:
+    bound = gain / math.sqrt(inputs)
+    shapes = {"weight": (inputs, outputs), "bias": (outputs,)}
+    return {f"{layer}.{name}": rng.uniform(-bound, bound, shape).astype(np.float32) for name, shape in shapes.items()}
+
+
+class MixtureNetwork(Learner):
+    defaults = {  # noqa: RUF012
+        "width": None,
+        "depth": 3,
+        "mixture": 2,
+        "steps": None,
+        "batch": None,
+        "learning_rate": 5e-3,
+        "weight_decay": 0.05,
+    }
+
+    def _size_for(self, rows: int) -> dict[str, int]:
+        batch = 256 if rows < 25_000 else 512 if rows < 250_000 else 1024
+        steps = min(60 * rows // batch, int(4500 * (rows / 45_000) ** 0.45))
+        return {"width": 128 if rows < 250_000 else 192, "batch": batch, "steps": max(steps, 100)}
+
+    def _outputs(self, weights: Mapping[str, Any], features: Any, p: int) -> tuple[Any, Any, Any, Any]:
+        """Per Gaussian: log weight up to a constant, centres, log widths, and the correlations' lower triangle."""
+        hidden = dense(weights, "first", features)
+        for layer in range(self.settings["depth"]):
+            hidden = hidden + dense(weights, f"hidden{layer}", silu(hidden))
+        out = dense(weights, "last", silu(hidden)).reshape(len(features), self.settings["mixture"], -1)
+        return (
+            out[..., 0],
+            out[..., 1 : 1 + p],
+            out[..., 1 + p : 1 + 2 * p].clip(-8, 2),
+            out[..., 1 + 2 * p :],
+        )
+
+    def _loss(self, weights: Mapping[str, Any], features: Any, unit: Any) -> Any:
+        import torch
+
+        p = unit.shape[1]
+        logits, centres, log_widths, lower = self._outputs(weights, features, p)
+        log_weights, widths = logits.log_softmax(1), log_widths.exp()
+        z = (torch.special.ndtri(unit.clip(EDGE, 1 - EDGE))[:, None] - centres) / widths
+        marginal = (log_weights[..., None] - 0.5 * z**2 - log_widths).logsumexp(1).mean()
+
+        factor = torch.eye(p, device=z.device).repeat(*z.shape[:2], 1, 1)
+        factor[(..., *torch.tril_indices(p, p, -1))] = lower
+        norms = factor.norm(dim=-1)
+        white = torch.linalg.solve_triangular(factor, (z * norms)[..., None], upper=False, unitriangular=True)
+        joint = (log_weights + (norms.log() - 0.5 * white[..., 0] ** 2 - log_widths).sum(2)).logsumexp(1).mean()
+
+        # A likelihood rewards sharpening the easy cases; the mean's error keeps effort on the hard ones.
+        mean = (log_weights.exp()[..., None] * torch.special.ndtr(centres / (1 + widths**2).sqrt())).sum(1)
+        return ((mean - unit) ** 2).mean().log() - marginal - _JOINT_WEIGHT * joint / p
+
+    def fit(self, examples: Examples, training: Training) -> None:
+        from learners.descent import descend
+
+        calibration_rows = min(len(examples) // 10, 20_000)
+        sizes = self._size_for(len(examples))
+        settings = self.settings = {k: sizes[k] if v is None else v for k, v in self.settings.items()}
+        rng, width, p = np.random.default_rng(training.seed), settings["width"], examples.targets
+        weights = new_layer(rng, "first", examples.features, width)
+        for layer in range(settings["depth"]):
+            weights |= new_layer(rng, f"hidden{layer}", width, width)
+        weights |= new_layer(rng, "last", width, settings["mixture"] * (1 + p * (p + 3) // 2), gain=0.1)
+        self.state = descend(
+            weights,
+            self._loss,
+            lambda rng: examples.batches(settings["batch"], rng, calibration_rows),
+            settings,
+            training,
+        )
+        self.state["stretch"] = np.ones(p)
+        features, unit = examples.read(0, calibration_rows)
+        self.state["stretch"] = calibrating_factors(self.predict(features), unit)
+
+    def predict(self, features: np.ndarray) -> Posterior:
+        p = len(self.state["stretch"])
+        outputs = self._outputs(self.state, features.astype(np.float32), p)
+        logits, centres, log_widths, lower = (output.astype(np.float64) for output in outputs)
+        weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+        factor = np.tile(np.eye(p), (*logits.shape, 1, 1))
+        factor[(..., *np.tril_indices(p, -1))] = lower
+        factor /= np.linalg.norm(factor, axis=-1, keepdims=True)
+        posterior = Posterior(weights / weights.sum(axis=1, keepdims=True), centres, np.exp(log_widths), factor, True)
+        return posterior.widened(self.state["stretch"])

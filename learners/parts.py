@@ -1,0 +1,72 @@
+"""The two parts of every model: an encoder turns observations into features, and a learner maps those to parameters.
+
+Both keep all that they learn in `state`, a dict of arrays, which is all that is saved of them.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+import fastsim
+from learners.examples import Examples
+from learners.loader import Loader
+from learners.posterior import Posterior
+
+State = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Training:
+    """How a fit is run."""
+
+    memory_bytes: int
+    seed: int
+    device: str
+    quiet: bool
+    checkpoint: Path  # a file that a long fit may write, and continues from
+
+
+class Part:
+    defaults: ClassVar[dict[str, Any]] = {}  # its settings; None where the value follows from the data
+
+    def __init__(self, recipe: fastsim.Recipe, axes: Mapping[str, np.ndarray], settings: Mapping[str, Any]) -> None:
+        self.recipe: Any = recipe
+        self.axes = axes
+        self.settings = {key: settings.get(key, default) for key, default in self.defaults.items()}
+        self.state: State = {}
+
+
+class Encoder(Part, ABC):
+    @abstractmethod
+    def arrays(self, stored: list[str]) -> list[str]:
+        """The arrays that it reads from a dataset which has those `stored`."""
+
+    @abstractmethod
+    def fit(self, loader: Loader, training: Training) -> None:
+        """Learn from the loader's training rows."""
+
+    @abstractmethod
+    def encode(self, batch: Mapping[str, np.ndarray], group_size: int) -> np.ndarray:
+        """Features of each group of a dataset's rows, (groups, features)."""
+
+    @abstractmethod
+    def as_rows(self, observations: np.ndarray) -> tuple[dict[str, np.ndarray], int]:
+        """A user's array as a batch and its group size. Raises InputError if it does not fit."""
+
+
+class Learner(Part, ABC):
+    """Its parameters are scaled so that each prior is [0, 1]."""
+
+    def check(self, rows: int, memory_bytes: int) -> None:
+        """Raise InputError, before any work, if that many training rows cannot be fitted."""
+
+    @abstractmethod
+    def fit(self, examples: Examples, training: Training) -> None: ...
+
+    @abstractmethod
+    def predict(self, features: np.ndarray) -> np.ndarray | Posterior:
+        """A Posterior if the learner has error bars, and otherwise point estimates, (rows, parameters)."""

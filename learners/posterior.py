@@ -1,0 +1,98 @@
+"""Posteriors as Gaussian mixtures."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import logsumexp, ndtr, ndtri
+
+EDGE = 1e-4  # of a prior's range: values nearer to its ends count as this near
+
+
+def probit(unit: np.ndarray) -> np.ndarray:
+    return ndtri(np.clip(unit, EDGE, 1 - EDGE))
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """One posterior for each of n observations, over p parameters, as a mixture of k Gaussians.
+
+    If `bounded`, the Gaussians describe the probit of each parameter's place in its prior, so no probability
+    lies outside the prior. Methods take and return the parameters' own units.
+    """
+
+    weights: np.ndarray  # (n, k)
+    centres: np.ndarray  # (n, k, p)
+    widths: np.ndarray  # (n, k, p)
+    correlation: np.ndarray | None = None  # its Cholesky factor, (n, k, p, p)
+    bounded: bool = False
+    low: np.ndarray | float = 0.0
+    high: np.ndarray | float = 1.0
+
+    def widened(self, factor: np.ndarray) -> "Posterior":
+        """With each Gaussian stretched by one factor for each parameter."""
+        return replace(self, widths=self.widths * factor)
+
+    def _average(self, values: np.ndarray) -> np.ndarray:
+        return np.einsum("nk,nkp->np", self.weights, values)
+
+    def _outward(self, inner: np.ndarray) -> np.ndarray:
+        return self.low + (self.high - self.low) * (ndtr(inner) if self.bounded else inner)
+
+    def _inward(self, params: np.ndarray) -> np.ndarray:
+        unit = (params - self.low) / (self.high - self.low)
+        return probit(unit) if self.bounded else unit
+
+    def _below(self, inner: np.ndarray) -> np.ndarray:
+        return self._average(ndtr((inner[:, None] - self.centres) / self.widths))
+
+    def mean(self) -> np.ndarray:
+        """(n, p)."""
+        return self._average(self._outward(self.centres / np.sqrt(1 + self.bounded * self.widths**2)))
+
+    def cdf(self, params: np.ndarray) -> np.ndarray:
+        """The marginal probability below `params`, (n, p)."""
+        return self._below(self._inward(params))
+
+    def quantile(self, level: float) -> np.ndarray:
+        """The value of each parameter that has `level` of its marginal below it, (n, p)."""
+        ends = self.centres + ndtri(level) * self.widths
+        low, high = ends.min(axis=1), ends.max(axis=1)
+        for _ in range(40):
+            middle = (low + high) / 2
+            above = self._below(middle) > level
+            low, high = np.where(above, low, middle), np.where(above, middle, high)
+        return self._outward((low + high) / 2)
+
+    def sample(self, count: int, seed: int = 0) -> np.ndarray:
+        """Draws from the joint posterior, (n, count, p)."""
+        rng, (n, k, p) = np.random.default_rng(seed), self.centres.shape
+        chosen = (rng.random((n, count, 1)) > self.weights.cumsum(axis=1)[:, None, :-1]).sum(axis=2)
+        normals, draws = rng.standard_normal((n, count, p)), np.zeros((n, count, p))
+        for i in range(k):
+            z = normals if self.correlation is None else normals @ self.correlation[:, i].mT
+            np.copyto(draws, self.centres[:, i, None] + self.widths[:, i, None] * z, where=chosen[..., None] == i)
+        return self._outward(draws)
+
+    def log_density(self, params: np.ndarray) -> np.ndarray:
+        """ln of the joint density at `params`, which is (n, p) or (n, points, p)."""
+        inner = self._inward(params if params.ndim == 3 else params[:, None])
+        z = (inner[:, None] - self.centres[:, :, None]) / self.widths[:, :, None]
+        log_volume = np.log(self.widths * (self.high - self.low) * np.sqrt(2 * np.pi)).sum(axis=2)
+        if self.correlation is not None:
+            z = z @ np.linalg.inv(self.correlation).mT
+            log_volume += np.log(np.diagonal(self.correlation, axis1=2, axis2=3)).sum(axis=2)
+        density = logsumexp(-0.5 * (z**2).sum(axis=3) - log_volume[..., None], axis=1, b=self.weights[..., None])
+        if self.bounded:
+            density += 0.5 * (inner**2 + np.log(2 * np.pi)).sum(axis=2)
+        return density if params.ndim == 3 else density[:, 0]
+
+
+def calibrating_factors(posterior: Posterior, truth: np.ndarray) -> np.ndarray:
+    """The stretch of each parameter after which the truth's normal scores have the spread of a unit Gaussian."""
+    factors = np.ones(truth.shape[1])
+    for _ in range(8):
+        scores = np.abs(ndtri(np.clip(posterior.widened(factors).cdf(truth), 1e-3, 1 - 1e-3)))
+        factors = np.clip(factors * scores.mean(axis=0) / np.sqrt(2 / np.pi), 0.1, 10)
+    # Each estimate has a variance of 0.57 / rows in the logarithm; what lies within that is shared.
+    logs, noise = np.log(factors), 0.57 / len(truth)
+    return np.exp(logs.mean() + (logs - logs.mean()) * max(0, 1 - noise / max(logs.var(), noise)))

@@ -1,0 +1,94 @@
+"""Models on disk: a JSON card and one safetensors file. Loading runs no code from either."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+import fastsim
+
+FORMAT_VERSION = 1
+CARD, LOCK = "model.json", ".lock"
+_FORMAT = "fastsim21 model"
+
+States = dict[str, dict[str, np.ndarray]]  # arrays by part and name
+
+
+def _pack(states: Mapping[str, Mapping[str, np.ndarray]]) -> bytes:
+    arrays = {f"{part}/{name}": values for part, state in states.items() for name, values in state.items()}
+    return save({name: np.asarray(values, order="C") for name, values in arrays.items()})
+
+
+def _unpack(data: bytes) -> States:
+    states: States = {}
+    for key, values in load(data).items():
+        part, _, name = key.partition("/")
+        states.setdefault(part, {})[name] = values
+    return states
+
+
+def digest(description: Any, data: bytes = b"") -> str:
+    checksum = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
+    checksum.update(data)
+    return checksum.hexdigest()[:32]
+
+
+def _weights_path(folder: Path, checksum: str) -> Path:
+    return folder / f"weights-{int(checksum, 16):032x}.safetensors"
+
+
+def write_model(folder: Path, card: Mapping[str, Any], states: States) -> None:
+    """The card is written last, so the folder holds the old model or the new one, whole, at every moment."""
+    card, data = {"format": _FORMAT, "format_version": FORMAT_VERSION, **card}, _pack(states)
+    checksum = digest(card, data)
+    with fastsim.written_whole(weights := _weights_path(folder, checksum)) as file:
+        file.write(data)
+    with fastsim.written_whole(folder / CARD) as file:
+        file.write(json.dumps({**card, "checksum": checksum}, indent=1).encode())
+    for path in own_files(folder):
+        if path != weights and path.name not in (CARD, LOCK):
+            path.unlink()
+
+
+def own_files(folder: Path) -> list[Path]:
+    patterns = CARD, LOCK, "weights-*.safetensors", "checkpoint-*", ".*.partial"
+    return [path for pattern in patterns for path in folder.glob(pattern)]
+
+
+def read_model(folder: Path) -> tuple[dict[str, Any], States]:
+    if not (folder / CARD).is_file():
+        unfinished = folder.is_dir() and any(folder.glob("checkpoint-*"))
+        cause = (
+            "its fit is unfinished" if unfinished else f"it has no {CARD}" if folder.exists() else "it does not exist"
+        )
+        raise fastsim.InputError(f"{folder} is not a model: {cause}; make one with learners fit")
+    try:
+        card = json.loads((folder / CARD).read_bytes())
+        if card["format"] == _FORMAT and card["format_version"] > FORMAT_VERSION:
+            raise fastsim.InputError(f"{folder}: this model was written by a newer fastsim21; upgrade it")
+        checksum = card.pop("checksum")
+        data = _weights_path(folder, checksum).read_bytes()
+        if digest(card, data) == checksum:
+            return card, _unpack(data)
+    except fastsim.InputError:
+        raise
+    except (FileNotFoundError, ValueError, KeyError, TypeError, RecursionError, SafetensorError):
+        pass
+    raise fastsim.InputError(f"{folder}: this model is damaged or was not written by learners; fit it again")
+
+
+def write_checkpoint(path: Path, **states: Mapping[str, np.ndarray]) -> None:
+    data = _pack(states)
+    with fastsim.written_whole(path) as file:
+        file.write(data + hashlib.sha256(data).digest())
+
+
+def read_checkpoint(path: Path) -> States | None:
+    """None if there is no sound checkpoint: the fit then starts afresh."""
+    data = path.read_bytes() if path.exists() else b""
+    return _unpack(data[:-32]) if hashlib.sha256(data[:-32]).digest() == data[-32:] else None

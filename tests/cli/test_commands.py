@@ -1,0 +1,66 @@
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import ROOT, run
+
+
+def test_the_main_job(tmp_path):
+    def ok(*words):
+        result = run(*words, cwd=tmp_path)
+        assert result.returncode == 0, result.stderr
+        return result
+
+    (tmp_path / "mine.toml").write_text(ok("fastsim", "recipe", "global", "--set", "channels=64").stdout)
+    assert "disk" in ok("fastsim", "generate", "mine.toml", "--dry-run").stdout
+    assert not (tmp_path / "data").exists()
+    ok("fastsim", "generate", "mine.toml", "-n", "2e3", "--workers", 1)
+    assert "Compiling" not in ok("fastsim", "generate", "mine.toml", "-n", 300, "--seed", 1, "-o", "test").stderr
+    assert "(2000, 64)" in ok("fastsim", "info", "data/mine").stdout
+    ok("learners", "fit", "data/mine", "--set", "steps=200")
+    scores = json.loads(ok("learners", "evaluate", "models/mine", "test", "--json").stdout)
+    assert scores["r2"]["mean"] > 0.7
+    assert scores["coverage95"]["mean"] > 0.85
+    assert "J_z0" in ok("learners", "evaluate", "models/mine").stdout
+    assert (tmp_path / "models/mine-scores.png").stat().st_size > 20_000
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("fastsim generate global --set hours=-5", "hours"),
+        ("fastsim generate global -n many", "whole number"),
+        ("fastsim generate global --params none.csv", "none.csv"),
+        ("fastsim generate forest --set igm.source=nowhere", "nowhere"),
+        ("fastsim info .", "not a dataset"),
+        ("learners fit", "fastsim generate"),
+        ("learners evaluate nothing", "not a model"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(tmp_path, line, cause):
+    result = run(*line.split(), cwd=tmp_path)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert cause in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["fastsim", "learners"])
+def test_help_loads_no_heavy_library(name):
+    code = f"import sys, fastsim21_cli.{name}_command as c; c._parser(); print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_the_packages_keep_to_their_layers():
+    for path in ROOT.glob("fastsim/**/*.py"):
+        assert not re.search(r"^\s*(import|from) (learners|torch)", path.read_text(), re.MULTILINE), path
+    for path in [*ROOT.glob("learners/**/*.py"), *ROOT.glob("cli/*.py")]:
+        assert not re.search(r"(import|from) fastsim\.", path.read_text()), path
+
+
+def test_every_package_is_in_the_wheel():
+    listed = (ROOT / "pyproject.toml").read_text()
+    for path in [*ROOT.glob("fastsim/**/__init__.py"), *ROOT.glob("learners/**/__init__.py")]:
+        assert f'"{".".join(path.parent.relative_to(ROOT).parts)}"' in listed

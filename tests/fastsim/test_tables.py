@@ -1,0 +1,45 @@
+import pytest
+
+from fastsim import InputError
+from fastsim.tables import read_table
+
+
+def read(tmp_path, text):
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    table = read_table(tmp_path / "t.csv")
+    return {name: table.numbers(i).tolist() for i, name in enumerate(table.names) if name}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b\n1.5,-2\n3,4e-1\n",
+        '\ufeff"a","b"\r\n"1.5","-2"\r\n"3","4e-1"',
+        "a;b\n1,5;-2\n3;0,4\n",
+        'a,b\n"1,5",-2\n3,"0,4"\n',
+        "a\tb\n1.5\t-2\n3\t.4\n",
+        "# run 7\n# a  b\n  1.5  \u22122 # first\n\n3 0.4\n",
+        "Models, as of 2027\n\na, b\n1.5, -2\n,\n3, 0.4\n",
+        "Run 7\na b\n1.5 -2\n3 0.4\n",
+        ",a,b,\n0,1.5,-2,\n1,3,0.4,\n",
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, text):
+    assert read(tmp_path, text) == {"a": [1.5, 3], "b": [-2, 0.4]}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no rows"),
+        ("a,b\n", "no rows"),
+        ("a,b\n1,2\n3,x\n5,6\n", "line 3: b needs a number, and has 'x'"),
+        ("a,b\n1,\n3,4\n5,6\n", "line 2: b needs a number, and has nothing"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "line 3"),
+        ("a,b\n1\n3,4\n6,7\n", "line 2"),
+        ("a,b\n1,2\n3,inf\n6,7\n", "line 3"),
+    ],
+)
+def test_a_bad_table_is_named(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, text)

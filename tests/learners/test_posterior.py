@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from learners.posterior import Posterior, calibrating_factors
+
+
+@pytest.fixture(params=[True, False])
+def posterior(request):
+    correlation = np.linalg.cholesky([[[[1, 0.8], [0.8, 1]], [[1, -0.3], [-0.3, 1]]]])
+    centres, widths = np.array([[[0.3, -0.5], [-0.6, 0.4]]]), np.array([[[0.3, 0.5], [0.4, 0.2]]])
+    return Posterior(np.array([[0.3, 0.7]]), centres, widths, correlation, request.param, np.r_[0, -4], np.r_[1, 1])
+
+
+def test_density_draws_mean_and_quantiles_agree(posterior):
+    draws = posterior.sample(200_000)[0]
+    x, y = (np.linspace(low, high, 400) for low, high in zip(draws.min(0), draws.max(0), strict=True))
+    grid = np.stack(np.meshgrid(x, y), axis=-1).reshape(1, -1, 2)
+    mass = np.exp(posterior.log_density(grid)[0]) * (x[1] - x[0]) * (y[1] - y[0])
+    assert mass.sum() == pytest.approx(1, abs=2e-3)
+    np.testing.assert_allclose(np.cov(grid[0].T, aweights=mass), np.cov(draws.T), rtol=0.02)
+    np.testing.assert_allclose(posterior.mean()[0], draws.mean(axis=0), atol=0.02)
+    np.testing.assert_allclose(posterior.cdf(posterior.quantile(0.16)), 0.16, atol=1e-9)
+    np.testing.assert_allclose((draws < posterior.quantile(0.9)).mean(axis=0), 0.9, atol=0.003)
+
+
+def test_calibration_finds_how_wrong_the_widths_are():
+    truth = np.random.default_rng(0).normal(0, [1, 2, 0.5], (5000, 3))
+    claimed = Posterior(np.ones((5000, 1)), np.zeros((5000, 1, 3)), np.ones((5000, 1, 3)))
+    np.testing.assert_allclose(calibrating_factors(claimed, truth), [1, 2, 0.5], rtol=0.04)
