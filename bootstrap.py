@@ -14,9 +14,12 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 
 DEMO = [
-    "fastsim generate global -n 20000 -o demo/data/global",
+    "fastsim generate global -n 8000 -o demo/data/global",
     "learners fit demo/data/global -o demo/global",
     "learners evaluate demo/global",
+    "fastsim generate forest -n 20000 -o demo/data/forest --set igm.boxes=5 --set igm.test_boxes=1",
+    "learners fit demo/data/forest -o demo/forest",
+    "learners evaluate demo/forest",
 ]
 
 

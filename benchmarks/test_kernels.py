@@ -62,7 +62,7 @@ def test_line_sum_against_direct_sum(race, temperature_k):
 def test_band_power_against_numpy(race):
     spectra, summaries = np.random.default_rng(0).random((256, 2762), np.float32), fastsim.ForestSummaries(2762, 0.008)
     power, _ = race(lambda: summaries(spectra), lambda: numpy_band_power(spectra))
-    np.testing.assert_allclose(power, numpy_band_power(spectra), rtol=1e-3)
+    np.testing.assert_allclose(power, numpy_band_power(spectra), rtol=1e-4, atol=1e-7 * power.max())
 
 
 def test_imported_forest_row_against_direct_sum(race, tmp_path):

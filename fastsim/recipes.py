@@ -24,7 +24,11 @@ BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
     "forest": ("The 21-cm forest, physically consistent.", {"probe": "forest"}),
     "forest-paper": (
         "The 21-cm forest as in the published data of Patil et al.",
-        {"probe": "forest", "polarisations": 1},
+        {
+            "probe": "forest",
+            "polarisations": 1,
+            "igm": {"stretch_by_h": True, "transverse_velocity": True, "velocity_scale": 6.7},
+        },
     ),
 }
 

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from tests.helpers import make, toy_gas, write_skewers
+from tests.helpers import SMALL_IGM, make, toy_gas, write_skewers
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -24,3 +24,8 @@ def global_data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def forest_data(tmp_path_factory, gas_folder):
     return make("forest", tmp_path_factory.mktemp("forest"), 605, shard_rows=256, igm__source=gas_folder)
+
+
+@pytest.fixture(scope="session")
+def built_in_data(tmp_path_factory):
+    return make("forest", tmp_path_factory.mktemp("built-in"), 6000, telescope="SKA1-low", channels=1024, **SMALL_IGM)

@@ -51,7 +51,7 @@ class Probe(ABC):
     memory_bytes: int = 0  # that a worker needs beyond its block of rows
     scratch_bytes: int = 0
     row_seconds: float  # on one core of a current x86 server, with the write
-    preparation_seconds: float = 0
+    preparation_seconds: float = 0  # for each
 
     def parameters(self, groups: np.ndarray, unit: np.ndarray, given: Mapping[str, np.ndarray]) -> np.ndarray:
         """The parameters of `groups`: the `given` columns, and the rest from points of the unit cube."""

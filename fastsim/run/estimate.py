@@ -61,7 +61,8 @@ def estimate(
     job = folder.continued(plan(recipe, Path(out), rows, seed, params, settings, shard_rows))
     missing = missing_shards(job.folder, job.manifest)
     rows, disk_bytes = int(np.diff(job.manifest.edges)[missing].sum()), folder.disk_bytes(job, missing)
-    workers, _ = choose_workers(job, workers, max(len(missing), len(job.probe.preparations(job.scratch))))
+    preparations = len(job.probe.preparations(job.scratch))
+    workers, _ = choose_workers(job, workers, max(len(missing), preparations))
     cores = min(workers, available_cpus())
     writing_s = max(rows * job.probe.row_seconds / cores, disk_bytes / _disk_bytes_per_s(job.folder))
     return Estimate(
@@ -71,5 +72,5 @@ def estimate(
         disk_bytes=disk_bytes,
         free_disk_bytes=folder.free_bytes(job.folder),
         memory_bytes=PROCESS_BYTES + workers * worker_bytes(job),
-        seconds=(_START_UP_S + job.probe.preparation_seconds / cores + writing_s) * bool(rows),
+        seconds=(_START_UP_S + preparations * job.probe.preparation_seconds / cores + writing_s) * bool(rows),
     )

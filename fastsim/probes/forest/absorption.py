@@ -16,7 +16,7 @@ def absorb(
     cell_kms: float,
     redshift: float,
     frequency_mhz: np.ndarray,
-    cosmology: Cosmology,
+    depth_k: float,
     out: np.ndarray,
 ) -> None:
     """Fill `out` with 1 - F of checked gas, on evenly spaced, rising channels."""
@@ -26,7 +26,7 @@ def absorb(
         frequency_mhz[0] / channel_mhz - 0.5,
         len(frequency_mhz),
     )
-    fill_absorption(gas, tuple(map(float, (cell_kms, cosmology.depth_k(redshift), *in_channels))), out)
+    fill_absorption(gas, tuple(map(float, (cell_kms, depth_k, *in_channels))), out)
 
 
 def forest_absorption(
@@ -63,5 +63,5 @@ def forest_absorption(
     if step == 0 or np.abs(frequency - even).max() > 0.02 * abs(step):
         raise InputError("frequency_mhz must be evenly spaced; compute an even band and select channels from it")
     out = np.empty((len(gas[0]), len(frequency)), np.float32)
-    absorb(gas, cell_kms, redshift, np.sort(even), _DEFAULT_COSMOLOGY, out)
+    absorb(gas, cell_kms, redshift, np.sort(even), _DEFAULT_COSMOLOGY.depth_k(redshift), out)
     return out if step > 0 else out[:, ::-1]

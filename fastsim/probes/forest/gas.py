@@ -14,12 +14,12 @@ FIELDS = {
     "density": (0, 1e8, "it must be Delta = rho / mean rho, not a contrast or a physical density"),
     "neutral_fraction": (0, 1.0001, "it must lie between 0 and 1"),
     "temperature_k": (1e-2, 1e10, "it must be positive and in kelvin"),
-    "velocity_kms": (-3e4, 3e4, "it must be in km/s"),
+    "velocity_kms": (-3e4, 3e4, "its unit must be km/s"),
 }
 Gas = tuple[np.ndarray, ...]  # the four FIELDS, float32 (rows, cells)
 
 
-def check_gas(gas: Gas, origin: str = "") -> None:
+def check_gas(gas: Gas) -> None:
     """Raise InputError, naming the first impossible value."""
     for (name, (least, most, cure)), field in zip(FIELDS.items(), gas, strict=True):
         if field.size and not (field.min() >= least and field.max() <= most):
@@ -27,7 +27,7 @@ def check_gas(gas: Gas, origin: str = "") -> None:
             value = field[row, cell]
             found = "NaN" if np.isnan(value) else f"{value:g}"
             cure = cure if np.isfinite(value) else "it must be finite"
-            raise InputError(f"{origin}{name} is {found} in skewer {row}, cell {cell}; {cure}")
+            raise InputError(f"{name} is {found} in skewer {row}, cell {cell}; {cure}")
 
 
 class GasSource(ABC):
@@ -36,9 +36,11 @@ class GasSource(ABC):
     redshift: float
     cell_kms: float
     cells: int
+    depth_k: float  # temperature times optical depth of neutral gas at the mean density
     input_digest: str = ""
     memory_bytes: int = 0
     scratch_bytes: int = 0
+    file_seconds: float = 0.1  # for each of its preparations
 
     @abstractmethod
     def parameters(self, groups: np.ndarray, unit: np.ndarray, given: Mapping[str, np.ndarray]) -> np.ndarray:

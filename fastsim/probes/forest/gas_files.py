@@ -1,15 +1,22 @@
-"""Readers of users' gas files."""
+"""Readers of users' gas files: skewer files, 21cmFAST coeval boxes and the binary sightlines of Patil et al."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
 import numpy as np
+from pydantic import ValidationError
 
 from fastsim.errors import InputError
+from fastsim.probes.forest.cosmology import Cosmology
 from fastsim.probes.forest.gas import FIELDS, check_gas
 
-SUFFIXES = (".h5", ".hdf5")
+_MPC_KM = 3.0856776e19
+_LUMINOSITY_AT_UNIT_FX = 3.4e40  # erg/s per solar mass a year (Patil et al., eq. 1)
+_MOST_BOX_SKEWERS = 128  # along a side: a finer box is thinned
+_MOST_CELLS = 2**28  # in a file
+# Real peculiar velocities are tens to hundreds of km/s, and seven times that in the published data.
+_VELOCITY_RMS_KMS = (0.5, 3000)
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,29 @@ class GasFile:
     redshift: float
     x_hi: float
     log_fx: float
+    depth_k: float | None = None  # where the file states its cosmology
+    is_box: bool = False
+
+
+def is_gas_file(path: Path) -> bool:
+    """By its name. The authors keep spectra and optical depths in .dat files too."""
+    return path.suffix.lower() in (".h5", ".hdf5", ".dat") and not path.name.startswith((".", "tau_", "F21_"))
+
+
+def _check_size(skewers: float, cells: float) -> None:
+    if not (skewers >= 2 and cells >= 2 and skewers * cells <= _MOST_CELLS):
+        raise ValueError(
+            f"it has {skewers:g} skewers of {cells:g} cells; 2 or more of each, up to 2^28 cells, are read"
+        )
+
+
+def _cosmology(**values: float) -> Cosmology:
+    try:
+        return Cosmology.model_validate({name: float(value) for name, value in values.items()})
+    except ValidationError:
+        raise ValueError(
+            f"its cosmology is not plausible: {', '.join(f'{k} = {v:g}' for k, v in values.items())}"
+        ) from None
 
 
 def _read_skewers(file: h5py.File) -> GasFile:
@@ -26,23 +56,100 @@ def _read_skewers(file: h5py.File) -> GasFile:
     for name in (*FIELDS, *attributes):
         if name not in (file if name in FIELDS else file.attrs):
             raise ValueError(f"the {'dataset' if name in FIELDS else 'attribute'} {name} is missing")
-    shapes = {file[name].shape for name in FIELDS}
-    if len(shapes) > 1 or len(shapes.pop()) != 2:
+    shape = file["density"].shape
+    if len(shape) != 2 or any(file[name].shape != shape for name in FIELDS):
         raise ValueError(f"{', '.join(FIELDS)} must have one shape, (skewers, cells)")
+    _check_size(*shape)
     fields = np.stack([file[name][()] for name in FIELDS], dtype=np.float32)
-    return GasFile(fields, *(float(np.squeeze(file.attrs[name])) for name in attributes))
+    cell_kms, redshift, x_hi, log_fx = (float(np.squeeze(file.attrs[name])) for name in attributes)
+    return GasFile(fields, cell_kms, redshift, x_hi, log_fx)
+
+
+def _read_coeval(file: h5py.File) -> GasFile:
+    """What Coeval.save of 21cmFAST 3 writes. Skewers run along the last axis, as its velocities do."""
+    if "TsBox" not in file:
+        raise ValueError("this 21cmFAST box has no gas temperature from X-ray heating; run it with USE_TS_FLUCT=True")
+    redshift, given = float(file.attrs["redshift"]), file["cosmo_params"].attrs
+    cosmology = _cosmology(omega_m=given["OMm"], omega_b=given["OMb"], h=given["hlittle"])
+    step = -(-len(file["IonizedBox/xH_box"]) // _MOST_BOX_SKEWERS)
+    velocity_name = "velocity" if "velocity" in file["PerturbedField"] else "velocity_z"
+    contrast, neutral, outside_k, all_gas_k, velocity = (
+        file[name][::step, ::step]
+        for name in (
+            "PerturbedField/density",
+            "IonizedBox/xH_box",
+            "TsBox/Tk_box",
+            "IonizedBox/temp_kinetic_all_gas",
+            f"PerturbedField/{velocity_name}",
+        )
+    )
+    # A partly ionised cell absorbs with its neutral part, which is not at the cell's mean temperature.
+    temperature_k = np.where(neutral > 0, outside_k, all_gas_k)
+    velocity_kms = velocity.astype(float) * _MPC_KM / (1 + redshift)  # from comoving Mpc/s
+    fields = np.stack([1 + contrast, neutral, temperature_k, velocity_kms], dtype=np.float32)
+    cell_mpc = file["user_params"].attrs["BOX_LEN"] / file["user_params"].attrs["HII_DIM"]
+    return GasFile(
+        fields.reshape(4, -1, fields.shape[-1]),
+        cell_kms=float(cell_mpc * cosmology.hubble_kms_mpc(redshift) / (1 + redshift)),
+        redshift=redshift,
+        x_hi=float(neutral.mean(dtype=float)),
+        log_fx=float(file["astro_params"].attrs["L_X"] - np.log10(_LUMINOSITY_AT_UNIT_FX)),
+        depth_k=cosmology.depth_k(redshift),
+        is_box=True,
+    )
+
+
+def _read_binary(path: Path) -> GasFile:
+    header = np.fromfile(path, "<f4", 12).astype(float)
+    if len(header) < 12:
+        raise ValueError("it is truncated: the header needs 48 bytes")
+    redshift, omega_m, _, omega_b, h, _, hydrogen, cells, skewers, log_fx, _, x_hi = header
+    if not (cells.is_integer() and skewers.is_integer()):
+        raise ValueError("its header is not that of a los_*.dat file of little-endian float32 gas sightlines")
+    _check_size(skewers, cells)
+    cosmology = _cosmology(omega_m=omega_m, omega_b=omega_b, h=h, helium_fraction=1 - hydrogen)
+    cells, skewers = int(cells), int(skewers)
+    count = 2 * cells + 4 * skewers * cells
+    if path.stat().st_size < 4 * (12 + count):
+        raise ValueError(
+            f"it is truncated: {skewers} skewers of {cells} cells need {4 * (12 + count):,} bytes, "
+            f"and it has {path.stat().st_size:,}"
+        )
+    values = np.fromfile(path, "<f4", count, offset=48)
+    steps_kms = np.diff(values[cells : 2 * cells].astype(float))
+    if not np.ptp(steps_kms) <= 0.02 * steps_kms.mean():
+        raise ValueError("its Hubble velocities must rise in even steps")
+    fields = values[2 * cells :].reshape(4, skewers, cells)
+    return GasFile(fields, steps_kms.mean(), redshift, x_hi, log_fx, cosmology.depth_k(redshift))
+
+
+def _check_units(gas: GasFile) -> None:
+    density, _, _, velocity_kms = gas.fields
+    rms_kms = np.sqrt(np.mean(np.square(velocity_kms, dtype=float)))
+    if rms_kms and not _VELOCITY_RMS_KMS[0] <= rms_kms <= _VELOCITY_RMS_KMS[1]:
+        raise ValueError(
+            f"the velocity has an rms of {rms_kms:.3g}, so its unit is not km/s; convert it to proper km/s"
+        )
+    if not 0.02 < density.mean() < 1e3:
+        raise ValueError(f"the density has a mean of {density.mean():.3g}; it must be Delta = rho / mean rho")
+    if not (0.05 <= gas.cell_kms <= 2000 and 0 <= gas.redshift <= 200):
+        raise ValueError(f"cell_kms is {gas.cell_kms:g} and redshift {gas.redshift:g}; cells must be 0.05 to 2000 km/s")
 
 
 def read_gas(path: Path) -> GasFile:
     """The checked contents of one file."""
     try:
-        with h5py.File(path, locking=False) as file:
-            gas = _read_skewers(file)
+        if path.suffix.lower() == ".dat":
+            gas = _read_binary(path)
+        else:
+            with h5py.File(path, locking=False) as file:
+                gas = _read_coeval(file) if "PerturbedField" in file else _read_skewers(file)
+        check_gas(tuple(gas.fields))
+        _check_units(gas)
     except OSError as error:
-        raise InputError(f"{path}: cannot be read, and may be truncated ({error})") from None
-    except (ValueError, TypeError) as error:
+        raise InputError(f"{path}: cannot be read as HDF5, and may be truncated ({error})") from None
+    except KeyError as error:
+        raise InputError(f"{path}: not a whole coeval box of 21cmFAST 3 ({error.args[0]})") from None
+    except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: {error}") from None
-    if min(gas.fields.shape) < 2:
-        raise InputError(f"{path}: two or more skewers of two or more cells are needed")
-    check_gas(tuple(gas.fields), f"{path}: ")
     return gas

@@ -9,6 +9,7 @@ from fastsim.designs import uniforms
 from fastsim.probes.base import Array, Axis, Probe, Rows
 from fastsim.probes.forest.cosmology import LIGHT_KMS, LINE_MHZ
 from fastsim.probes.forest.gas import GasSource
+from fastsim.probes.forest.igm.source import BuiltInGas
 from fastsim.probes.forest.recipe import ForestRecipe
 from fastsim.probes.forest.summaries import ForestSummaries
 from fastsim.probes.forest.telescopes import TELESCOPES, flux_noise_mjy
@@ -22,7 +23,8 @@ class ForestProbe(Probe):
 
     def __init__(self, recipe: ForestRecipe, seed: int) -> None:
         self.recipe, self.seed, self.group_size = recipe, seed, recipe.group_size
-        self.gas: GasSource = UserGas(recipe)
+        self.gas: GasSource = UserGas(recipe) if recipe.igm.source else BuiltInGas(recipe, seed)
+        self.preparation_seconds = self.gas.file_seconds
         self.input_digest = self.gas.input_digest
         self.memory_bytes, self.scratch_bytes = self.gas.memory_bytes, self.gas.scratch_bytes
 
@@ -78,7 +80,7 @@ class ForestProbe(Probe):
             source.cell_kms,
             source.redshift,
             self.axes["frequency_mhz"].values,
-            self.recipe.igm.cosmology,
+            source.depth_k,
             clean,
         )
         if any(name.startswith("noisy_") for name in out):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from fastsim.probes.forest.cosmology import Cosmology
 from fastsim.probes.forest.telescopes import TELESCOPES, Sensitivity, read_sensitivity
@@ -15,13 +15,35 @@ if TYPE_CHECKING:
 # Priors: Patil et al., section 2.1.
 _PARAMETERS = {
     "x_hi": Parameter(prior=(0, 1), limits=(0, 1)),
-    "log_fx": Parameter(prior=(-4, 1), limits=(-10, 10)),
+    "log_fx": Parameter(prior=(-4, 1), limits=(-10, 2)),
 }
 
 
+SKEWER_SPACING = 4  # cells between the skewers that are kept of a box: nearer ones are near copies
+
+
 class Igm(Settings):
-    source: UserPath | None = Field(None, description="A file or folder of gas skewers.")
+    source: UserPath | None = Field(None, description="A file or folder of your own gas, instead of the built-in IGM.")
+    # The box: Patil et al., section 2.1.
+    redshift: Number = Field(6, description="The built-in IGM is calibrated at 6 only.")
+    box_mpc: Number = Field(50, ge=10, le=500, description="Side of a box, in comoving Mpc.")
+    cells: Count = Field(256, ge=16, le=512, multiple_of=8, description="Cells along a side; a multiple of 8.")
+    boxes: Count = Field(16, ge=1, le=1000, description="Independent boxes for the training rows.")
+    test_boxes: Count = Field(4, ge=1, le=1000, description="Other boxes for the held-out rows.")
+    stretch_by_h: bool = Field(False, description="Read the box's Mpc as Mpc/h, as the published data do.")
+    velocity_scale: Number = Field(1, ge=0, le=20, description="Factor on the peculiar velocities.")
+    transverse_velocity: bool = Field(False, description="Use the velocity across the skewer, not along it.")
     cosmology: Cosmology = Field(default_factory=Cosmology, description="The background universe.")
+
+    @model_validator(mode="after")
+    def _check(self) -> "Igm":
+        if self.redshift != 6:
+            raise ValueError(
+                "redshift must be 6, where the built-in IGM is calibrated; gas given as igm.source brings its own"
+            )
+        if self.box_mpc > 4 * self.cells:
+            raise ValueError("cells wider than 4 Mpc cannot hold ionised bubbles; raise cells or lower box_mpc")
+        return self
 
 
 class ForestRecipe(Recipe):

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fastsim.cache import build_once, mapped
+from fastsim.cache import build_once, shared_array
 from fastsim.errors import InputError
 from fastsim.probes.base import Rows
 from fastsim.probes.forest.gas import Gas, GasSource
-from fastsim.probes.forest.gas_files import SUFFIXES, GasFile, read_gas
+from fastsim.probes.forest.gas_files import GasFile, is_gas_file, read_gas
 from fastsim.probes.forest.recipe import ForestRecipe
 
 
@@ -21,15 +21,16 @@ def _held_out(gas: GasFile, every: int) -> np.ndarray:
     """Which skewers are kept for testing.
 
     The choice follows the densities, so that one line through a box is on the same side in every model's file.
+    A whole box gives a slab instead, since its neighbouring skewers are near copies.
     """
     held = np.array([zlib.crc32(density) % every == 0 for density in gas.fields[0]])
-    if held.all() or not held.any():
+    if gas.is_box or held.all() or not held.any():
         held = np.arange(len(held)) >= len(held) - max(1, len(held) // every)
     return held
 
 
 def _digest(gas: GasFile) -> str:
-    digest = hashlib.sha256(repr((gas.cell_kms, gas.redshift, gas.x_hi, gas.log_fx)).encode())
+    digest = hashlib.sha256(repr((gas.cell_kms, gas.redshift, gas.x_hi, gas.log_fx, gas.depth_k)).encode())
     digest.update(gas.fields.data)
     return digest.hexdigest()[:24]
 
@@ -49,11 +50,9 @@ class _Model:
             raise InputError(f"{self.path}: the file changed during the run")
         return gas.fields.take(np.argsort(_held_out(gas, self.held_out_every), kind="stable"), axis=1)
 
-    def unpack(self, scratch: Path) -> Path:
-        """Save the fields where workers can map them, training skewers first."""
-        path = scratch / f"gas-{self.digest}-{self.held_out_every}.npy"
-        build_once(path, self._sorted_fields)
-        return path
+    def unpacked(self, scratch: Path) -> tuple[Path, Callable[[], np.ndarray]]:
+        """Where workers map the fields, training skewers first, and how to make them."""
+        return scratch / f"gas-{self.digest}-{self.held_out_every}.npy", self._sorted_fields
 
 
 def _list_files(source: Path) -> list[Path]:
@@ -61,9 +60,9 @@ def _list_files(source: Path) -> list[Path]:
         return [source]
     if not source.is_dir():
         raise InputError(f"igm.source: {source} does not exist")
-    paths = sorted(p for p in source.iterdir() if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
+    paths = sorted(p for p in source.iterdir() if is_gas_file(p))
     if not paths:
-        raise InputError(f"igm.source: {source} holds no gas files ({', '.join(SUFFIXES)})")
+        raise InputError(f"igm.source: {source} holds no gas files (.h5, .hdf5 or .dat)")
     return paths
 
 
@@ -75,12 +74,13 @@ class UserGas(GasSource):
         self.models: list[_Model] = []
         for path in _list_files(Path(str(recipe.igm.source))):
             gas = read_gas(path)
-            grid = gas.redshift, gas.cell_kms, gas.fields.shape[2]
+            depth_k = gas.depth_k or recipe.igm.cosmology.depth_k(gas.redshift)
+            grid = gas.redshift, gas.cell_kms, gas.fields.shape[2], depth_k
             if not self.models:
-                self.redshift, self.cell_kms, self.cells = grid
-            elif not np.allclose(grid, (self.redshift, self.cell_kms, self.cells), rtol=1e-4):
+                self.redshift, self.cell_kms, self.cells, self.depth_k = grid
+            elif not np.allclose(grid, (self.redshift, self.cell_kms, self.cells, self.depth_k), rtol=1e-4):
                 raise InputError(
-                    f"{path}: its redshift, cell size or cell count differs from {self.models[0].path.name}; "
+                    f"{path}: its redshift, cosmology, cell size or cell count differs from {self.models[0].path.name}; "
                     "make one dataset for each"
                 )
             for (name, (low, high)), value in zip(recipe.priors.items(), (gas.x_hi, gas.log_fx), strict=True):
@@ -108,7 +108,7 @@ class UserGas(GasSource):
         raise ValueError("the files of igm.source supply the parameters, so a table cannot be used with them")
 
     def preparations(self, scratch: Path) -> list[Callable[[], object]]:
-        return [partial(model.unpack, scratch) for model in self.models]
+        return [partial(build_once, *model.unpacked(scratch)) for model in self.models]
 
     def sightlines(self, rows: Rows, chance: np.ndarray, scratch: Path) -> tuple[Gas, np.ndarray]:
         turn = (rows.first + np.arange(len(chance))) // self.group_size % len(self.models)
@@ -119,6 +119,6 @@ class UserGas(GasSource):
         gas = np.empty((4, *skewers.shape, self.cells), np.float32)
         starts = np.flatnonzero(np.diff(turn, prepend=-1))
         for start, stop in zip(starts, [*starts[1:], len(turn)], strict=True):
-            for field, out in zip(mapped(self.models[turn[start]].unpack(scratch)), gas, strict=True):
+            for field, out in zip(shared_array(*self.models[turn[start]].unpacked(scratch)), gas, strict=True):
                 field.take(skewers[start:stop], axis=0, out=out[start:stop], mode="clip")
         return tuple(gas.reshape(4, len(chance), -1)), skewers + (turn[:, None] << 32)
