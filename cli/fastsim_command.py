@@ -1,6 +1,8 @@
 """The fastsim command."""
 
 import argparse
+import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,8 @@ from typing import Any
 import fastsim
 
 from .running import DEFAULT_DATASETS, Commands, print_table, whole_number
+
+_SBATCH_OPTIONS = ("time", "partition", "account", "mem")
 
 
 def _add_dataset_options(parser: argparse.ArgumentParser) -> None:
@@ -72,7 +76,45 @@ def _generate(arguments: argparse.Namespace) -> None:
         if arguments.dry_run:
             _print_estimate(options)
         else:
-            print(f"{options['out']}: {len(fastsim.generate(**options)):,} rows")
+            print(f"{options['out']}: {len(fastsim.generate(**options, client=arguments.scheduler)):,} rows")
+
+
+def _verify(arguments: argparse.Namespace) -> None:
+    if arguments.repair:
+        verdict = fastsim.repair(arguments.dataset, workers=arguments.workers, client=arguments.scheduler)
+    else:
+        verdict = fastsim.verify(arguments.dataset)
+    for name, fault in verdict.faults.items():
+        print(f"{name} {fault}{': repaired' * arguments.repair}")
+    if not (verdict or arguments.repair):
+        cure = shlex.join(["fastsim", "verify", str(arguments.dataset), "--repair"])
+        raise fastsim.InputError(f"{arguments.dataset} is not whole; rebuild what is listed with: {cure}")
+    print(f"{arguments.dataset}: {verdict.rows:,} rows in {verdict.shards:,} sound shards")
+
+
+def _submit(arguments: argparse.Namespace) -> None:
+    options = _dataset_options(arguments, arguments.recipe, arguments.out)
+    named = [f"--{name}={value}" for name in _SBATCH_OPTIONS if (value := getattr(arguments, name))]
+    sbatch_options = named + arguments.sbatch
+    queued = fastsim.submit(**options, tasks=arguments.tasks, sbatch_options=sbatch_options, dry_run=arguments.dry_run)
+    if not queued.finish_script:
+        fastsim.say(f"{options['out']} is already complete.")
+    elif arguments.dry_run:
+        print(queued.task_script or queued.finish_script, end="")
+        fastsim.say(
+            f"\nGiven to: {shlex.join(['sbatch', *sbatch_options])}\nThen, to finish:\n\n{queued.finish_script}"
+        )
+    else:
+        fastsim.say(
+            f"Queued {len(queued.tasks)} tasks, with logs in {options['out']}/logs. This job then finishes the dataset:"
+        )
+        print(queued.finish_job)
+
+
+def _add_cluster_options(parser: argparse.ArgumentParser) -> None:
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--workers", type=whole_number, metavar="W", help="local processes (default: one per CPU)")
+    where.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster instead")
 
 
 def _recipe(arguments: argparse.Namespace) -> None:
@@ -115,7 +157,7 @@ def _parser() -> Commands:
     generate = parser.command("generate", _generate, "write a dataset, or finish or extend one")
     generate.add_argument("recipe", nargs="?", help="a TOML file or a built-in name (default: global, then forest)")
     _add_dataset_options(generate)
-    generate.add_argument("--workers", type=whole_number, metavar="W", help="processes (default: one per CPU)")
+    _add_cluster_options(generate)
     generate.add_argument("--dry-run", action="store_true", help="only print the disk, memory and time needed")
 
     recipe = parser.command("recipe", _recipe, "list the built-in recipes, or print one as TOML to edit")
@@ -123,8 +165,37 @@ def _parser() -> Commands:
     recipe.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override a key")
 
     parser.command("info", _info, "describe a dataset").add_argument("dataset", type=Path, metavar="DIR")
+
+    verify = parser.command("verify", _verify, "check every shard against its checksums")
+    verify.add_argument("dataset", type=Path, metavar="DIR")
+    verify.add_argument("--repair", action="store_true", help="rebuild the missing and damaged shards")
+    _add_cluster_options(verify)
+
+    submit = parser.command("submit", _submit, "generate on SLURM as a job array; again, to repeat failed tasks")
+    submit.add_argument("recipe", help="a TOML file or a built-in name")
+    _add_dataset_options(submit)
+    submit.add_argument("--tasks", type=whole_number, default=64, help="one-core tasks, at most (default: 64)")
+    for name in _SBATCH_OPTIONS:
+        submit.add_argument(f"--{name}", help="as for sbatch")
+    submit.add_argument(
+        "--sbatch", action="append", default=[], metavar="=OPTION", help="any other, as in --sbatch=--qos=low"
+    )
+    submit.add_argument("--dry-run", action="store_true", help="only print the batch script")
+
+    task = parser.command(
+        "task", lambda a: fastsim.run_task(a.dataset, a.task, a.tasks), "run one task of submit's array"
+    )
+    task.add_argument("dataset", type=Path, metavar="DIR")
+    task.add_argument("--task", type=int, required=True)
+    task.add_argument("--tasks", type=int, required=True)
+    finish = parser.command("finish", lambda a: fastsim.finish_tasks(a.dataset), "finish a dataset after those tasks")
+    finish.add_argument("dataset", type=Path, metavar="DIR")
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     return _parser().run(argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

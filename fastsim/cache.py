@@ -34,8 +34,7 @@ def cache_folder(name: str) -> Path | None:
 def _is_sound(path: Path) -> bool:
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            with memoryview(data) as view:
-                return zlib.crc32(view) == _CRC_RESIDUE
+            return zlib.crc32(data) == _CRC_RESIDUE
     except (FileNotFoundError, ValueError):
         return False
 

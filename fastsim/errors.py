@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message names the file, the field and the cure; the commands exit with status 2."""
 
 
+class NewerFormatError(InputError):
+    """A later release wrote this file."""
+
+
 class DamagedShardError(InputError):
     """A shard cannot be trusted."""
 

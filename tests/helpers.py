@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import h5py
@@ -84,3 +85,10 @@ def flip_byte(path, offset):
     data = bytearray(path.read_bytes())
     data[offset] ^= 0x55
     path.write_bytes(data)
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)

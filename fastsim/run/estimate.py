@@ -60,7 +60,7 @@ def estimate(
     """The cost of `generate` with the same arguments. It times a short write and leaves nothing behind."""
     job = folder.continued(plan(recipe, Path(out), rows, seed, params, settings, shard_rows))
     missing = missing_shards(job.folder, job.manifest)
-    rows, disk_bytes = int(np.diff(job.manifest.edges)[missing].sum()), folder.disk_bytes(job, missing)
+    rows, disk_bytes = job.manifest.rows_in(missing), folder.disk_bytes(job, missing)
     preparations = len(job.probe.preparations(job.scratch))
     workers, _ = choose_workers(job, workers, max(len(missing), preparations))
     cores = min(workers, available_cpus())

@@ -1,7 +1,8 @@
 """A dataset's folder from the first claim to the finish. What is there is never lost."""
 
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -9,30 +10,72 @@ from pathlib import Path
 import numpy as np
 
 from fastsim.designs import OPEN_ENDED
-from fastsim.errors import InputError
+from fastsim.errors import DamagedShardError, InputError, NewerFormatError
 from fastsim.files import PARTIAL_SUFFIX, locked, sync_folder
 from fastsim.progress import format_bytes
 from fastsim.recipes import recipe_differences
 from fastsim.run.job import SCRATCH, Job
 from fastsim.store.dataset import missing_shards
-from fastsim.store.manifest import FINISHED, SHARDS, UNFINISHED, Manifest, read_manifest, write_manifest
+from fastsim.store.manifest import (
+    FINISHED,
+    SHARDS,
+    UNFINISHED,
+    Manifest,
+    Shard,
+    read_manifest,
+    stored_manifest,
+    write_manifest,
+)
+from fastsim.store.shards import open_shard
 
 _LOCK = ".lock"
 _SHARD_OVERHEAD_BYTES = 2**14
 
 
-def stored_manifest(folder: Path) -> Manifest | None:
-    """The plan of an unfinished run, or else the finished dataset's manifest."""
-    return next((read_manifest(folder / name) for name in (UNFINISHED, FINISHED) if (folder / name).exists()), None)
+def _opens(folder: Path, manifest: Manifest, shard: Shard) -> bool:
+    try:
+        with open_shard(folder, manifest, shard):
+            return True
+    except DamagedShardError:
+        return False
 
 
-def _check_ours(folder: Path) -> None:
+def _salvaged(folder: Path, wanted: Manifest) -> Manifest | None:
+    """The manifest of shards that have lost theirs, if they carry the identity of the one wanted."""
+    names = (re.fullmatch(r"(\d{10})-(\d{10})\.h5", path.name) for path in folder.glob(f"{SHARDS}/*.h5"))
+    shards = [Shard(int(name[1]), int(name[2])) for name in names if name]
+    if not any(_opens(folder, wanted, shard) for shard in shards):
+        return None
+    edges = np.union1d([0], [(shard.start, shard.stop) for shard in shards])
+    edges = np.union1d(edges, wanted.edges[wanted.edges > edges[-1]])
+    return replace(wanted, edges=edges, code_version="of an unknown version")
+
+
+def _held(folder: Path, wanted: Manifest) -> Manifest | None:
+    """What the folder holds; None if it is new or empty. Raises InputError if it is not ours."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; choose a new or empty folder")
     names = [path.name for path in folder.iterdir()] if folder.exists() else []
-    strangers = [name for name in names if name != _LOCK and not name.endswith(PARTIAL_SUFFIX)]
-    if strangers and FINISHED not in names and UNFINISHED not in names:
-        raise InputError(f"{folder} holds other files, such as {min(strangers)}; choose a new or empty folder")
+    names = [name for name in names if name not in (_LOCK, "lost+found") and not name.endswith(PARTIAL_SUFFIX)]
+    if not names:
+        return None
+    try:
+        if manifest := stored_manifest(folder):
+            return manifest
+        raise InputError(f"{folder} holds other files, such as {min(names)}; choose a new or empty folder")
+    except NewerFormatError:
+        raise
+    except InputError:
+        if manifest := _salvaged(folder, wanted):
+            return manifest
+        raise
+
+
+def _published_rows(folder: Path) -> int:
+    try:
+        return read_manifest(folder / FINISHED).rows
+    except InputError:
+        return 0
 
 
 def _check_same(folder: Path, old: Manifest, new: Manifest) -> None:
@@ -62,14 +105,13 @@ def _check_same(folder: Path, old: Manifest, new: Manifest) -> None:
 def continued(job: Job) -> Job:
     """The job, fitted to what its folder already holds. Raises InputError if the two do not go together."""
     folder, new = job.folder, job.manifest
-    _check_ours(folder)
-    old = stored_manifest(folder)
+    old = _held(folder, new)
     if old is None:
         return job
     _check_same(folder, old, new)
     if new.rows < old.rows:
         written = np.delete(old.edges[1:], missing_shards(folder, old)).max(initial=0)
-        promised = read_manifest(folder / FINISHED).rows if (folder / FINISHED).exists() else 0
+        promised = _published_rows(folder)
         if new.rows < max(written, promised):
             least = f"{max(written, promised):,}"
             raise InputError(f"{folder} holds rows up to {least}; ask for that many or more, or choose another folder")
@@ -91,8 +133,8 @@ def free_bytes(folder: Path) -> int:
     return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
 
 
-def check_room(job: Job) -> None:
-    needed = disk_bytes(job, missing_shards(job.folder, job.manifest))
+def check_room(job: Job, numbers: list[int]) -> None:
+    needed = disk_bytes(job, numbers)
     reclaimed = sum(path.stat().st_size for path in _leftovers(job.folder) + list(job.scratch.glob("*.npy")))
     if needed > (free := free_bytes(job.folder) + reclaimed):
         raise InputError(
@@ -106,12 +148,12 @@ def _leftovers(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def claimed(folder: Path, *, shared: bool = False) -> Iterator[None]:
+def claimed(folder: Path, *, shared: bool = False, wait: bool = False) -> Iterator[None]:
     """Keep other runs out of the folder. The tasks of a job array share their claim."""
     with ExitStack() as stack:
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(locked(folder / _LOCK, shared=shared, wait=False))
+            stack.enter_context(locked(folder / _LOCK, shared=shared, wait=wait))
         except BlockingIOError:
             raise InputError(f"{folder}: another run is writing here; wait for it to end") from None
         except OSError as error:
@@ -119,28 +161,39 @@ def claimed(folder: Path, *, shared: bool = False) -> Iterator[None]:
         yield
 
 
-def is_finished(job: Job) -> bool:
-    folder, manifest = job.folder, job.manifest
-    if (folder / UNFINISHED).exists() or missing_shards(folder, manifest):
-        return False
-    return (folder / FINISHED).exists() and read_manifest(folder / FINISHED).rows == manifest.rows
+def unsound_shards(job: Job) -> list[int]:
+    """Those that are missing, cut short or not ours. Only `verify` reads their rows."""
+    missing = set(missing_shards(job.folder, job.manifest))
+    shards = enumerate(job.manifest.shards())
+    return [number for number, shard in shards if number in missing or not _opens(job.folder, job.manifest, shard)]
 
 
-def begin(job: Job) -> None:
-    """Mark the claimed folder as unfinished and clear what killed runs left."""
-    for path in _leftovers(job.folder):
+def is_published(job: Job) -> bool:
+    return not (job.folder / UNFINISHED).exists() and _published_rows(job.folder) == job.manifest.rows
+
+
+def sweep(folder: Path) -> None:
+    """Remove the half-written files of stopped workers from a claimed folder."""
+    for path in _leftovers(folder):
         path.unlink(missing_ok=True)
+
+
+def begin(job: Job, numbers: Sequence[int] = ()) -> None:
+    """Mark the claimed folder as unfinished, and clear the place of the shards that are to be written."""
+    sweep(job.folder)
     write_manifest(job.manifest, job.folder / UNFINISHED)
+    sync_folder(job.folder)
     for name in SHARDS, SCRATCH:
         (job.folder / name).mkdir(exist_ok=True)
+    for number in numbers:
+        (job.folder / job.manifest.shard(number).name).unlink(missing_ok=True)
 
 
 def finish(folder: Path, manifest: Manifest) -> None:
     """Publish the claimed folder, whose shards all exist."""
     sync_folder(folder / SHARDS)
     write_manifest(manifest, folder / FINISHED)
-    for path in _leftovers(folder):
-        path.unlink(missing_ok=True)
+    sweep(folder)
     shutil.rmtree(folder / SCRATCH, ignore_errors=True)
     sync_folder(folder)
     (folder / UNFINISHED).unlink(missing_ok=True)

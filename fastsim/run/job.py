@@ -2,20 +2,23 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from numbers import Integral
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import numpy as np
 
 import fastsim
 from fastsim import designs
-from fastsim.errors import InputError
+from fastsim.errors import InputError, RunError
 from fastsim.probes.base import Array, Probe, Rows
 from fastsim.recipes import RecipeSource, load_recipe
 from fastsim.run.parameter_table import TableSource, load_parameter_table
-from fastsim.store.manifest import Manifest, Shard
+from fastsim.store.dataset import Dataset
+from fastsim.store.manifest import Manifest, Shard, required_manifest
 from fastsim.store.shards import write_shard
 
 _CHUNK_BYTES = 2**19  # of the widest array: a block of rows stays in the CPU's cache
@@ -27,11 +30,20 @@ _LINES_TO_HOLD_OUT = 10  # a table is split by line once this many lines would b
 SCRATCH = ".scratch"
 
 
+@cache
+def code_version() -> str:
+    """The release, and a digest of the code that decides the rows' values."""
+    package = Path(fastsim.__file__).parent
+    sources = [package / "designs.py", Path(__file__), *package.glob("kernels/*.py"), *package.glob("probes/**/*.py")]
+    return f"{fastsim.__version__}+{hashlib.sha256(b''.join(map(Path.read_bytes, sorted(sources)))).hexdigest()[:8]}"
+
+
 @dataclass(frozen=True)
 class Job:
     manifest: Manifest
     probe: Probe
     folder: Path
+    driver_version: str = field(default_factory=code_version)
 
     @property
     def scratch(self) -> Path:
@@ -68,11 +80,46 @@ class Job:
                 self.probe.fill(rows, block, self.scratch)
                 yield block
 
-    def write(self, number: int) -> int:
-        """Write one shard, and return its number of rows."""
+    def write(self, number: int, stop: Event | None = None) -> int:
+        """Write one shard, and return its number of rows. Gives up with KeyboardInterrupt once `stop` is set."""
+        if self.driver_version != code_version():
+            raise RunError(
+                f"a worker has fastsim21 {code_version()} and the driver {self.driver_version}; install the same"
+            )
+
+        def until_stopped(block: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+            if stop and stop.is_set():
+                raise KeyboardInterrupt
+            return block
+
         shard = self.manifest.shard(number)
-        write_shard(self.folder, self.manifest, shard, self.blocks(shard))
+        write_shard(self.folder, self.manifest, shard, map(until_stopped, self.blocks(shard)))
         return shard.stop - shard.start
+
+    def check_same_rows(self, missing: list[int]) -> None:
+        """Before adding to the work of other code, see that this code gives the same bits for some of it."""
+        kept = set(range(self.manifest.shard_count)) - set(missing)
+        if self.manifest.code_version == code_version() or not kept:
+            return
+        shard = self.manifest.shard(min(kept))
+        ours = next(self.blocks(shard))
+        theirs = Dataset(self.folder, self.manifest).read(
+            list(ours), [(shard.start, shard.start + len(ours["params"]))]
+        )
+        if not all(np.array_equal(ours[name], theirs[name]) for name in ours):
+            raise InputError(
+                f"{self.folder} was written by fastsim21 {self.manifest.code_version}, whose rows this version "
+                "does not repeat; install that version to add to it, or choose another folder"
+            )
+
+
+def stored_job(folder: Path) -> Job:
+    """The job that a folder's own manifest describes."""
+    manifest = required_manifest(folder)
+    probe = manifest.recipe.build(manifest.seed)
+    if probe.input_digest != manifest.input_digest:
+        raise InputError(f"{folder} was made from input files that have changed since; restore them")
+    return Job(manifest, probe, folder.absolute())
 
 
 def check_count(name: str, value: Any, least: int, most: int) -> int:
@@ -128,7 +175,7 @@ def plan(
         recipe=recipe,
         seed=seed,
         identity=identity.hexdigest()[:32],
-        code_version=fastsim.__version__,
+        code_version=code_version(),
         input_digest=probe.input_digest,
         group_size=probe.group_size,
         chunk_rows=chunk_rows,

@@ -45,3 +45,12 @@ def available_memory_bytes() -> int:
     limits.append(_slurm_number("SLURM_MEM_PER_NODE") * 2**20)
     limits.append(_slurm_number("SLURM_MEM_PER_CPU") * _slurm_number("SLURM_CPUS_ON_NODE") * 2**20)
     return min(limit for limit in limits if limit > 0)
+
+
+def raise_open_file_limit() -> int:
+    """The usual soft limit of 1024 is too low for 64 workers. Returns the limit in force."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 10_240)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    return max(soft, wanted)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastsim.errors import DamagedShardError, InputError
 from fastsim.settings import Recipe
-from fastsim.store.manifest import FINISHED, UNFINISHED, Manifest, read_manifest
+from fastsim.store.manifest import FINISHED, UNFINISHED, Manifest, required_manifest
 from fastsim.store.shards import open_shard
 
 _WINDOW_BYTES = 2**22
@@ -137,10 +137,7 @@ def open(path: str | os.PathLike[str]) -> Dataset:
         folder = folder.parent
     if (folder / UNFINISHED).exists():
         raise InputError(f"{path}: this dataset is unfinished; run the command that started it again")
-    if not (folder / FINISHED).exists():
-        cause = f"it has no {FINISHED}" if folder.exists() else "it does not exist"
-        raise InputError(f"{path} is not a dataset: {cause}; make one with fastsim generate")
-    manifest = read_manifest(folder / FINISHED)
+    manifest = required_manifest(folder)
     if missing := missing_shards(folder, manifest):
         raise DamagedShardError(folder, manifest.shard(missing[0]).name, "is missing")
     return Dataset(folder, manifest)

@@ -7,7 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from fastsim.errors import InputError
+from fastsim.errors import InputError, NewerFormatError
 from fastsim.files import written_whole
 from fastsim.probes.base import Array, Axis
 from fastsim.recipes import PROBES
@@ -57,6 +57,9 @@ class Manifest:
 
     def shard(self, number: int) -> Shard:
         return Shard(int(self.edges[number]), int(self.edges[number + 1]))
+
+    def rows_in(self, numbers: list[int]) -> int:
+        return int(np.diff(self.edges)[numbers].sum())
 
     def shards(self) -> list[Shard]:
         return [self.shard(number) for number in range(self.shard_count)]
@@ -132,5 +135,18 @@ def read_manifest(path: Path) -> Manifest:
                 }
                 return Manifest(**fields)
     except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{path}: damaged, or not written by fastsim ({str(error).splitlines()[0]})") from None
-    raise InputError(f"{path}: format version {version} is newer than this fastsim21 reads; upgrade it")
+        cure = "if it is ours, the command that made the dataset rebuilds it"
+        raise InputError(f"{path}: damaged, or not written by fastsim; {cure}") from error
+    raise NewerFormatError(f"{path}: format version {version} is newer than this fastsim21 reads; upgrade it")
+
+
+def stored_manifest(folder: Path) -> Manifest | None:
+    """The plan of an unfinished run, or else the finished dataset's manifest."""
+    return next((read_manifest(folder / name) for name in (UNFINISHED, FINISHED) if (folder / name).exists()), None)
+
+
+def required_manifest(folder: Path) -> Manifest:
+    if manifest := stored_manifest(folder):
+        return manifest
+    cause = f"it has no {FINISHED}" if folder.exists() else "it does not exist"
+    raise InputError(f"{folder} is not a dataset: {cause}; make one with fastsim generate")

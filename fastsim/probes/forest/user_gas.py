@@ -80,7 +80,7 @@ class UserGas(GasSource):
                 self.redshift, self.cell_kms, self.cells, self.depth_k = grid
             elif not np.allclose(grid, (self.redshift, self.cell_kms, self.cells, self.depth_k), rtol=1e-4):
                 raise InputError(
-                    f"{path}: its redshift, cosmology, cell size or cell count differs from {self.models[0].path.name}; "
+                    f"{path}: its redshift, cosmology or cells differs from {self.models[0].path.name}; "
                     "make one dataset for each"
                 )
             for (name, (low, high)), value in zip(recipe.priors.items(), (gas.x_hi, gas.log_fx), strict=True):

@@ -47,8 +47,7 @@ class Box:
         depth = min(int(reach) + 1, modes.shape[2])
         inner = modes[:, :, :depth][np.ix_(kept, kept)]
         inner *= (
-            np.arange(depth, dtype=np.float32) ** 2
-            <= np.float32(reach**2 - np.add.outer(n[kept] ** 2, n[kept] ** 2))[..., None]
+            np.arange(depth, dtype=np.float32) ** 2 <= (reach**2 - np.add.outer(n[kept] ** 2, n[kept] ** 2))[..., None]
         )
         period = self.cells // SKEWER_SPACING
         for _ in range(2):

@@ -56,7 +56,7 @@ def variance(cosmology: Cosmology, redshift: float, radius_mpc: float) -> float:
 
 
 def halo_radius_mpc(cosmology: Cosmology, redshift: float, virial_k: float) -> float:
-    """Radius of the mean-density sphere that makes an ionised halo of this temperature (Barkana & Loeb 2001, eq. 26)."""
+    """Radius of the mean-density sphere behind an ionised halo of this temperature (Barkana & Loeb 2001, eq. 26)."""
     share = matter_share(cosmology, redshift)
     overdensity = 18 * np.pi**2 + 82 * (share - 1) - 39 * (share - 1) ** 2
     mass = 1e8 / cosmology.h * (virial_k / 1.98e4 * 10 / (1 + redshift)) ** 1.5

@@ -1,0 +1,136 @@
+"""A dataset as a SLURM job array, with a dependent job that finishes it."""
+
+import itertools
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fastsim.errors import InputError, RunError
+from fastsim.recipes import RecipeSource
+from fastsim.run import folder
+from fastsim.run.generate import explaining_full_disk
+from fastsim.run.job import Job, check_count, plan
+from fastsim.run.parameter_table import TableSource
+from fastsim.run.workers import worker_bytes
+
+LOGS = "logs"
+_MOST_TASKS = 1000  # SLURM's default MaxArraySize
+_WARNING_S = 30
+
+_TASK_SCRIPT = """\
+#!/bin/bash
+#SBATCH --job-name=fastsim
+#SBATCH --array={array}
+#SBATCH --cpus-per-task=1
+#SBATCH --mem={memory_mb}M
+#SBATCH --time=60
+#SBATCH --signal=B:USR1@{warning_s}
+#SBATCH --requeue
+#SBATCH --open-mode=append
+
+export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+{command} --task "$SLURM_ARRAY_TASK_ID" --tasks {tasks} &
+task=$!
+# Before the time limit: stop, and return to the queue with the finished shards kept.
+trap 'kill -USR1 $task; wait $task || scontrol requeue "${{SLURM_ARRAY_JOB_ID}}_$SLURM_ARRAY_TASK_ID"; exit' USR1
+wait $task
+"""
+
+_FINISH_SCRIPT = """\
+#!/bin/bash
+#SBATCH --job-name=fastsim-finish
+#SBATCH --cpus-per-task=1
+#SBATCH --mem=1G
+#SBATCH --time=60
+
+exec {command}
+"""
+
+
+@dataclass(frozen=True)
+class Submission:
+    """Job numbers are empty for a dry run, and where there is nothing for that job to do."""
+
+    tasks: list[int]
+    task_script: str
+    finish_script: str
+    array_job: str = ""
+    finish_job: str = ""
+
+
+def _ranges(numbers: list[int]) -> str:
+    runs = ([number for _, number in run] for _, run in itertools.groupby(enumerate(numbers), lambda p: p[1] - p[0]))
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
+def _scripts(job: Job, missing: list[int], tasks: int) -> Submission:
+    def command(step: str) -> str:
+        # -P keeps a folder named fastsim in the working directory from hiding the package.
+        return shlex.join([sys.executable, "-P", "-m", "fastsim21_cli.fastsim_command", step, str(job.folder)])
+
+    todo = sorted({number % tasks for number in missing})
+    task_script = _TASK_SCRIPT.format(
+        array=_ranges(todo),
+        memory_mb=-(-worker_bytes(job) // 2**20) + 200,
+        warning_s=_WARNING_S,
+        command=command("task"),
+        tasks=tasks,
+    )
+    return Submission(todo, task_script if todo else "", _FINISH_SCRIPT.format(command=command("finish")))
+
+
+def _sbatch(script: str, options: Sequence[str]) -> str:
+    done = subprocess.run(["sbatch", "--parsable", *options], input=script, text=True, capture_output=True)
+    if done.returncode:
+        reason = " ".join(done.stderr.split())
+        raise InputError(f"SLURM refused the job ({reason}); correct the options and submit again")
+    return done.stdout.strip().partition(";")[0]
+
+
+def submit(
+    recipe: RecipeSource,
+    out: str | os.PathLike[str],
+    rows: int | None = None,
+    *,
+    seed: int = 0,
+    params: TableSource | None = None,
+    settings: Mapping[str, Any] | None = None,
+    shard_rows: int | None = None,
+    tasks: int = 64,
+    sbatch_options: Sequence[str] = (),
+    dry_run: bool = False,
+) -> Submission:
+    """Queue what `generate` would do as up to `tasks` one-core jobs. The same call again queues only those that failed.
+
+    `sbatch_options`, such as ["--partition=short"], go to sbatch as they are.
+    """
+    tasks = check_count("the number of tasks", tasks, 1, _MOST_TASKS)
+    wanted = plan(recipe, Path(out), rows, seed, params, settings, shard_rows)
+    job = folder.continued(wanted)
+    if "\\" in str(job.folder):
+        raise InputError(f"{out}: SLURM cannot write logs to a path with a backslash; choose another folder")
+    missing = folder.unsound_shards(job)
+    if not missing and folder.is_published(job):
+        return Submission([], "", "")
+    if dry_run:
+        return _scripts(job, missing, tasks)
+    if not shutil.which("sbatch"):
+        raise RunError("sbatch was not found; run this on a SLURM login node, or use fastsim generate")
+    folder.check_room(job, missing)
+    with folder.claimed(job.folder), explaining_full_disk(job.folder):
+        job = folder.continued(wanted)
+        missing = folder.unsound_shards(job)
+        folder.begin(job, missing)
+        (job.folder / LOGS).mkdir(exist_ok=True)
+    queued, logs = _scripts(job, missing, tasks), str(job.folder / LOGS).replace("%", "%%")
+    array_job = _sbatch(queued.task_script, [f"--output={logs}/%A_%a.log", *sbatch_options]) if queued.tasks else ""
+    # After any outcome, so that a failed task ends in a message, not in a job that waits for ever.
+    after = [f"--dependency=afterany:{array_job}"] if array_job else []
+    finish_job = _sbatch(queued.finish_script, [f"--output={logs}/%j_finish.log", *sbatch_options, *after])
+    return Submission(queued.tasks, queued.task_script, queued.finish_script, array_job, finish_job)
