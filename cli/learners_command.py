@@ -2,28 +2,43 @@
 
 import argparse
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import fastsim
 import learners
 
+from .observation_commands import add_observation_commands
 from .running import DEFAULT_DATASETS, Commands, print_table, whole_number
 
 
-def _add_memory(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--memory", default="1GB", metavar="SIZE", help="most data to hold at once (default: 1GB)")
+def _add_memory(parser: argparse.ArgumentParser, memory: str = "1GB") -> None:
+    parser.add_argument(
+        "--memory", default=memory, metavar="SIZE", help=f"most data to hold at once (default: {memory})"
+    )
 
 
-def _add_fit_options(parser: argparse.ArgumentParser) -> None:
-    _add_memory(parser)
+def _list_of(kind: Callable[[str], Any]) -> Callable[[str], list]:
+    return lambda text: [kind(word.strip()) for word in text.split(",")]
+
+
+def _add_fit_options(parser: argparse.ArgumentParser, memory: str = "1GB") -> None:
+    _add_memory(parser, memory)
     parser.add_argument("--seed", type=whole_number, default=0, metavar="S", help="seed of the fit (default: 0)")
     parser.add_argument("--device", default="auto", help="auto, cpu or cuda (default: a GPU if there is one)")
 
 
 def _fit_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in ("memory", "seed", "device")}
+
+
+def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    return dict(map(fastsim.parse_setting, arguments.set))
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
 
 
 def _fit(arguments: argparse.Namespace) -> None:
@@ -36,14 +51,13 @@ def _fit(arguments: argparse.Namespace) -> None:
         raise fastsim.InputError("there is no data/global or data/forest; name a dataset, or run fastsim generate")
     options = _fit_options(arguments) | {"rows": arguments.rows, "overwrite": arguments.overwrite}
     for dataset, out in jobs.items():
-        settings = dict(map(fastsim.parse_setting, arguments.set))
-        model = learners.fit(dataset, out, arguments.model, settings=settings, **options)
+        model = learners.fit(dataset, out, arguments.model, settings=_settings(arguments), **options)
         print(f"{out}: {model.name} model of {', '.join(model.parameter_names)}")
 
 
 def _print_scores(scores: dict[str, Any]) -> None:
     columns = {name: values for name, values in scores.items() if isinstance(values, dict)}
-    rows = [[name, *("-" if c[name] is None else f"{c[name]:.4f}" for c in columns.values())] for name in scores["r2"]]
+    rows = [[name, *(_number(c[name]) for c in columns.values())] for name in scores["r2"]]
     print_table([["parameter", *columns], *rows])
     print_table(
         (name, f"{value:,}" if isinstance(value, int) else f"{value:.3f}")
@@ -68,17 +82,85 @@ def _evaluate(arguments: argparse.Namespace) -> None:
         fastsim.say(f"No figure: {figure} cannot be written ({error.strerror}); choose a place with --figure.")
 
 
+def _models(arguments: argparse.Namespace) -> None:
+    for probe, methods in learners.MODELS.items():
+        print(f"{probe}:")
+        print_table((" ", name, method.summary) for name, method in methods.items())
+
+
+def _tune(arguments: argparse.Namespace) -> None:
+    options = _fit_options(arguments) | {"rows": arguments.rows}
+    if arguments.out and arguments.out.exists() and any(arguments.out.iterdir()):
+        raise fastsim.InputError(f"{arguments.out} is not empty; choose a new folder for the tuned model")
+    trials = learners.tune(
+        arguments.dataset, arguments.model, trials=arguments.trials, settings=_settings(arguments), **options
+    )
+    flags = [" ".join(f"--set {key}={value}" for key, value in trial.settings.items()) for trial in trials]
+    print_table(
+        [("r2", "settings"), *((f"{t.r2:.4f}", f or "the defaults") for t, f in zip(trials, flags, strict=True))]
+    )
+    if arguments.out:
+        learners.fit(arguments.dataset, arguments.out, arguments.model, settings=trials[0].settings, **options)
+        print(f"{arguments.out}: fitted with the best settings")
+
+
+def _compare(arguments: argparse.Namespace) -> None:
+    out = arguments.out or Path("models", f"{arguments.dataset.resolve().name}-comparison")
+    options = _fit_options(arguments) | {
+        "rows": arguments.rows,
+        "test": arguments.test,
+        "settings": _settings(arguments),
+    }
+    results = learners.compare(arguments.dataset, out, arguments.models, **options)
+    summaries = [result.as_dict() for result in results]
+    if arguments.json:
+        print(json.dumps(summaries, indent=1))
+    else:
+        for score in "r2", "rmse":
+            header = [score, "rows", *summaries[0][score], "time", "peak memory"]
+            rows = (
+                [
+                    s["model"],
+                    f"{s['rows']:,}",
+                    *map(_number, s[score].values()),
+                    fastsim.format_seconds(s["seconds"]),
+                    fastsim.format_bytes(s["peak_bytes"]),
+                ]
+                for s in summaries
+            )
+            print_table([header, *rows])
+            print()
+    fastsim.say(f"Figures: {', '.join(map(str, learners.plot_comparison(results, out)))}")
+
+
+def _reproduce(arguments: argparse.Namespace) -> None:
+    size = "quick" if arguments.quick else arguments.size
+    out = arguments.out or Path("reproduction", arguments.paper + "-quick" * (size == "quick"))
+    print(getattr(learners, f"reproduce_{arguments.paper}")(out, size, **_fit_options(arguments)))
+    fastsim.say(f"The report and figures are in {out}.")
+
+
+def _add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", default="posterior", metavar="NAME", help="see learners models (default: posterior)")
+    parser.add_argument("-n", "--rows", type=whole_number, help="use only the dataset's first rows")
+    _add_settings(parser)
+    _add_fit_options(parser)
+
+
+def _add_settings(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting of the model")
+
+
 def _parser() -> Commands:
     parser = Commands("learners", "Fit inference models to fastsim's datasets, and use them.")
 
     fit = parser.command("fit", _fit, "fit a model to a dataset's training rows")
     fit.add_argument("dataset", nargs="?", type=Path, metavar="DIR", help="default: data/global and data/forest")
     fit.add_argument("-o", "--out", type=Path, metavar="MODEL", help="the model's folder (default: models/DIR)")
-    fit.add_argument("--model", default="posterior", metavar="NAME", help="the kind of model (default: posterior)")
-    fit.add_argument("-n", "--rows", type=whole_number, help="use only the dataset's first rows")
-    fit.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting of the model")
     fit.add_argument("--overwrite", action="store_true", help="replace a different model in that folder")
-    _add_fit_options(fit)
+    _add_model_options(fit)
+
+    parser.command("models", _models, "list the kinds of model")
 
     evaluate = parser.command("evaluate", _evaluate, "score a model on rows that it has not seen, and draw the result")
     evaluate.add_argument("model", type=Path, metavar="MODEL")
@@ -86,6 +168,33 @@ def _parser() -> Commands:
     evaluate.add_argument("--json", action="store_true", help="print the scores as one JSON object")
     evaluate.add_argument("--figure", type=Path, metavar="FILE", help="default: MODEL-scores.png")
     _add_memory(evaluate)
+
+    tune = parser.command("tune", _tune, "search at random for a model's best settings")
+    tune.add_argument("dataset", type=Path, metavar="DIR")
+    tune.add_argument("--trials", type=whole_number, default=12, help="settings to try (default: 12)")
+    tune.add_argument("-o", "--out", type=Path, metavar="MODEL", help="then fit the best, into this folder")
+    _add_model_options(tune)
+
+    compare = parser.command("compare", _compare, "fit several models, and compare scores, time and memory")
+    compare.add_argument("dataset", type=Path, metavar="DIR")
+    compare.add_argument("--models", type=_list_of(str), metavar="A,B", help="default: all that stream")
+    compare.add_argument(
+        "--rows", type=_list_of(whole_number), default=[], metavar="N,M", help="sizes for learning curves"
+    )
+    compare.add_argument("--test", type=Path, metavar="DIR", help="score on this dataset, not on the held-out rows")
+    compare.add_argument("-o", "--out", type=Path, metavar="FOLDER", help="default: models/DIR-comparison")
+    compare.add_argument("--json", action="store_true", help="print the results as JSON")
+    _add_settings(compare)
+    _add_fit_options(compare)
+
+    reproduce = parser.command("reproduce", _reproduce, "rebuild a paper's table and figures")
+    reproduce.add_argument("paper", choices=DEFAULT_DATASETS)
+    reproduce.add_argument("--size", choices=("quick", "table", "full"), default="full", help="default: full")
+    reproduce.add_argument("--quick", action="store_true", help="the same as --size quick: only check that it runs")
+    reproduce.add_argument("-o", "--out", type=Path, metavar="FOLDER", help="default: reproduction/PAPER")
+    _add_fit_options(reproduce, memory="8GB")
+
+    add_observation_commands(parser)
     return parser
 
 

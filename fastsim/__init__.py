@@ -12,7 +12,7 @@ __version__ = "0.1.0"
 __getattr__, __all__ = lazy_names(
     __name__,
     {
-        "errors": ("DamagedShardError", "InputError", "RunError"),
+        "errors": ("DamagedShardError", "InputError", "OverBudgetError", "RunError"),
         "files": ("locked", "written_whole"),
         "probes.forest.absorption": ("forest_absorption",),
         "probes.forest.summaries": ("ForestSummaries",),
@@ -32,5 +32,6 @@ __getattr__, __all__ = lazy_names(
 
 if TYPE_CHECKING:
     from fastsim.errors import InputError as InputError
+    from fastsim.progress import Progress as Progress
     from fastsim.settings import Recipe as Recipe
     from fastsim.store.dataset import Dataset as Dataset

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message names the file, the field and the cure; the commands exit with status 2."""
 
 
+class OverBudgetError(InputError):
+    """The work would not fit the memory budget."""
+
+
 class NewerFormatError(InputError):
     """A later release wrote this file."""
 

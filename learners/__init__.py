@@ -8,8 +8,14 @@ import fastsim
 __getattr__, __all__ = fastsim.lazy_names(
     __name__,
     {
+        "comparison": ("compare",),
+        "mcmc.sampling": ("sample",),
+        "mcmc.figures": ("plot_chain",),
+        "reproduce.global_signal": ("reproduce_global",),
+        "torch_data": ("TorchDataset",),
+        "tuning": ("tune",),
         "evaluation": ("Scores", "evaluate"),
-        "figures": ("plot_scores",),
+        "figures": ("plot_comparison", "plot_scores"),
         "fitting": ("fit",),
         "loader": ("Loader",),
         "model": ("Model", "load"),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import fastsim
-from learners.loader import DEFAULT_MEMORY, DataSource, Loader, Split, as_dataset
+from learners.loader import DEFAULT_MEMORY, DataSource, Split, as_dataset
 from learners.model import Model, load, point_estimate
 from learners.posterior import Posterior
 
@@ -91,10 +91,9 @@ def evaluate(
         data, rows = as_dataset(data), None
         model.check_fits(data)
         split = _unseen_split(model, data)
-    arrays = ["params", *model.encoder.arrays(data.array_names)]
     count, p = 0, len(model.parameter_names)
     sums, ranks, kept = np.zeros((3, p)), np.zeros((len(LEVELS), p)), list[np.ndarray]()
-    for batch in Loader(data, arrays, split=split, batch_rows=2048, memory=memory, rows=rows):
+    for batch in model.loader(data, split=split, memory=memory, rows=rows):
         truth = model.unit_parameters(data, batch["params"])
         prediction = model.learner.predict(model.encoder.encode(batch, data.group_size))
         estimate = point_estimate(prediction)

@@ -1,6 +1,7 @@
 """Figures of a model's scores."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import fastsim
+from learners.comparison import Result
 from learners.evaluation import LEVELS, Scores
 
 
@@ -32,18 +34,72 @@ def label(name: str, units: str) -> str:
     return name if units == "1" else f"{name} [{units}]"
 
 
+def _against_truth(axes: Sequence[Axes], by_model: Mapping[str, Scores]) -> None:
+    first = next(iter(by_model.values()))
+    for i, (name, panel) in enumerate(zip(map(label, first.parameter_names, first.units), axes, strict=False)):
+        for model, scores in by_model.items():
+            shown = slice(len(scores.truth) if len(by_model) == 1 else 300)
+            r2 = "" if np.isnan(scores.r2[i]) else f"$R^2$ {scores.r2[i]:.3f}, "
+            text = f"{model} {r2}RMSE {scores.rmse[i]:.3f}"
+            panel.plot(scores.truth[shown, i], scores.estimate[shown, i], ".", ms=2.5, alpha=0.6, label=text)
+        panel.axline((first.truth[0, i],) * 2, slope=1, color="black", linewidth=0.8)
+        panel.set(xlabel=f"true {name}", ylabel=f"predicted {name}")
+        panel.locator_params(nbins=4)
+        panel.legend(
+            loc="lower left",
+            bbox_to_anchor=(0, 1),
+            fontsize="small",
+            frameon=False,
+            markerscale=3,
+            handletextpad=0,
+            borderaxespad=0,
+            labelspacing=0.1,
+        )
+
+
 def plot_scores(scores: Scores, path: str | os.PathLike[str]) -> None:
     """Predicted against true values, and the calibration of the error bars if there are any."""
     figure, axes = panels(len(scores.parameter_names) + (scores.coverage is not None))
-    for i, (name, panel) in enumerate(zip(map(label, scores.parameter_names, scores.units), axes, strict=False)):
-        panel.plot(scores.truth[:, i], scores.estimate[:, i], ".", markersize=2.5, alpha=0.5, rasterized=True)
-        panel.axline((scores.truth[0, i],) * 2, slope=1, color="black", linewidth=0.8)
-        title = "" if np.isnan(scores.r2[i]) else f"$R^2$ = {scores.r2[i]:.3f}"
-        panel.set(xlabel=f"true {name}", ylabel=f"predicted {name}", title=title)
-        panel.locator_params(nbins=4)
+    _against_truth(axes, {"": scores})
     if scores.coverage is not None:
         axes[-1].plot(LEVELS, scores.coverage, linewidth=1, label=scores.parameter_names)
         axes[-1].plot([0, 1], [0, 1], "k--", linewidth=0.8)
-        axes[-1].set(xlabel="credible level", ylabel="share that holds the truth", title="calibration")
+        axes[-1].set(xlabel="credible level", ylabel="share that holds the truth")
         axes[-1].legend(fontsize="x-small", ncols=2, frameon=False, handlelength=1, columnspacing=0.8)
     save_figure(figure, path)
+
+
+def plot_predictions(results: Sequence[Result], path: Path) -> None:
+    """Predicted against true values of each model's largest fit."""
+    by_model = {result.model: result.scores for result in sorted(results, key=lambda result: result.rows)}
+    figure, axes = panels(len(results[0].scores.parameter_names), inches=3.9)
+    _against_truth(axes, by_model)
+    save_figure(figure, path)
+
+
+def plot_learning_curves(
+    results: Sequence[Result], path: Path, published: Mapping[str, Mapping[int, float]] | None = None
+) -> None:
+    figure, (axes,) = panels(1, inches=5.5)
+    for model in dict.fromkeys(result.model for result in results):
+        points = sorted((result.rows, np.nanmean(result.scores.r2)) for result in results if result.model == model)
+        (line,) = axes.plot(*zip(*points, strict=True), "o-", label=model)
+        if theirs := (published or {}).get(model):
+            axes.plot(list(theirs), list(theirs.values()), "*", color=line.get_color(), markersize=11, mfc="none")
+    axes.set(
+        xlabel="rows in the dataset",
+        ylabel="mean $R^2$ on held-out rows",
+        title="stars: as published" * bool(published),
+    )
+    axes.legend()
+    save_figure(figure, path)
+
+
+def plot_comparison(results: Sequence[Result], folder: str | os.PathLike[str]) -> list[Path]:
+    """Draw the predictions and, for fits to several sizes, the learning curves. Returns the files."""
+    paths = [Path(folder, "predictions.png")]
+    plot_predictions(results, paths[0])
+    if len({result.rows for result in results}) > 1:
+        paths.append(Path(folder, "learning-curves.png"))
+        plot_learning_curves(results, paths[1])
+    return paths

@@ -1,9 +1,12 @@
 """From a dataset to a saved model."""
 
 import os
+import re
+import resource
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
@@ -41,7 +44,8 @@ def _checked_settings(method: Method, given: Mapping[str, Any]) -> tuple[str, di
     """The encoder's name, and every setting of it and of the learner."""
     given = dict(given)
     encoder = _pick(str(given.pop("encoder", next(iter(method.encoders)))), method.encoders, "encoder")
-    settings = method.encoder_class(encoder).defaults | method.learner_class().defaults | method.settings
+    settings = method.encoder_class(encoder).defaults | method.learner_class().defaults
+    settings |= {key: value for key, value in method.settings.items() if key in settings}
     for key, value in given.items():
         default = settings[key := _pick(key, settings | {"encoder": None}, "setting")]
         value = value.item() if isinstance(value, np.generic) else value
@@ -74,12 +78,82 @@ def _claimed(folder: Path) -> Iterator[None]:
         yield
 
 
-def _encode(model: Model, loader: Loader, examples: Examples, expected_rows: int, quiet: bool) -> None:
-    data = loader.data
-    with fastsim.Progress("Reading", expected_rows, quiet=quiet) as progress:
-        for batch in loader:
-            examples.append(model.encoder.encode(batch, data.group_size), model.unit_parameters(data, batch["params"]))
-            progress.advance(len(batch["params"]))
+@dataclass(frozen=True)
+class Plan:
+    """A checked request for a fit."""
+
+    model: Model  # not yet fitted
+    loader: Loader
+    training_rows: int
+    memory_bytes: int
+    device: str
+
+
+def plan_fit(
+    source: DataSource,
+    model: str,
+    memory: int | str,
+    seed: int,
+    device: str,
+    rows: int | None,
+    given: Mapping[str, Any],
+) -> Plan:
+    data, budget = as_dataset(source), memory_bytes(memory)
+    name = _pick(model, MODELS[data.recipe.probe], f"model for the {data.recipe.probe} probe:")
+    encoder, settings = _checked_settings(MODELS[data.recipe.probe][name], given)
+    if not 0 <= seed < 2**32 or (rows is not None and not 0 < rows <= len(data)):
+        raise fastsim.InputError(f"the seed must be from 0 to 2^32 - 1, and rows from 1 to the dataset's {len(data):,}")
+    if rows not in (None, len(data)) and (data.manifest.table or data.recipe.design == "hammersley"):
+        raise fastsim.InputError(f"{data.path}: its rows are sorted, so its first {rows:,} do not cover the prior")
+    if device not in ("auto", "cpu"):
+        from learners.descent import choose_device
+
+        choose_device(device)
+    rows = rows or len(data)
+    card: dict[str, Any] = {"model": name, "encoder": encoder, "settings": settings, "seed": seed}
+    card["fit_id"] = digest([card, data.manifest.identity, rows, budget])
+    card |= {"recipe": data.recipe.model_dump(mode="json", exclude_none=True), "versions": _versions()}
+    card["data"] = {
+        "path": str(data.path),
+        "identity": data.manifest.identity,
+        "input_digest": data.manifest.input_digest,
+        "seed": data.seed,
+        "rows": rows,
+        "from_table": bool(data.manifest.table),
+    }
+    unfitted = Model(card, data.axes)
+    if not unfitted.parameter_names:
+        raise fastsim.InputError(f"{data.path}: every parameter is fixed, so there is nothing to infer")
+    loader = unfitted.loader(data, memory=budget, seed=seed, rows=rows)
+    training_rows = round(loader.rows * (1 - 1 / data.recipe.held_out_every))
+    if training_rows < _FEWEST_EXAMPLES * data.group_size:
+        least = 2 * _FEWEST_EXAMPLES * data.group_size
+        raise fastsim.InputError(f"{data.path}: {rows:,} rows are too few to fit; generate {least:,} or more")
+    unfitted.learner.check(training_rows // data.group_size, budget)
+    return Plan(unfitted, loader, training_rows, budget, device)
+
+
+@contextmanager
+def encoded(plan: Plan, folder: Path, quiet: bool) -> Iterator[tuple[Examples, Training]]:
+    """Fit the model's encoder and encode the training rows, in a folder that holds the temporary files."""
+    model, data = plan.model, plan.loader.data
+    checkpoint = folder / f"checkpoint-{model.card['fit_id']}"
+    training = Training(plan.memory_bytes, model.card["seed"], plan.device, quiet, checkpoint)
+    with threadpool_limits(fastsim.available_cpus()), closing(Examples(folder, plan.memory_bytes)) as examples:
+        model.encoder.fit(plan.loader, training)
+        with fastsim.Progress("Reading", plan.training_rows, quiet=quiet) as progress:
+            for batch in plan.loader:
+                features = model.encoder.encode(batch, data.group_size)
+                examples.append(features, model.unit_parameters(data, batch["params"]))
+                progress.advance(len(batch["params"]))
+        yield examples, training
+
+
+def _peak_bytes() -> int:
+    """Linux carries ru_maxrss over from the parent process, so there its own figure is read."""
+    status = Path("/proc/self/status")
+    own = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
+    return 1024 * int(own[1]) if own else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def fit(
@@ -101,56 +175,18 @@ def fit(
     again continues an interrupted fit, or returns the finished one; a different model is replaced only with
     `overwrite`.
     """
-    started, data, folder, budget = time.monotonic(), as_dataset(data), Path(out), memory_bytes(memory)
-    name = _pick(model, MODELS[data.recipe.probe], f"model for the {data.recipe.probe} probe")
-    encoder, settings = _checked_settings(MODELS[data.recipe.probe][name], settings or {})
-    if seed < 0 or (rows is not None and not 0 < rows <= len(data)):
-        raise fastsim.InputError(f"the seed must be 0 or more, and rows from 1 to the dataset's {len(data):,}")
-    if rows not in (None, len(data)) and (data.manifest.table or data.recipe.design == "hammersley"):
-        raise fastsim.InputError(f"{data.path}: its rows are sorted, so its first {rows:,} do not cover the prior")
-    if device not in ("auto", "cpu"):
-        from learners.descent import choose_device
-
-        choose_device(device)
-    rows = rows or len(data)
-    card: dict[str, Any] = {"model": name, "encoder": encoder, "settings": settings, "seed": seed}
-    card["fit_id"] = digest([card, data.manifest.identity, rows, budget])
-    card |= {"recipe": data.recipe.model_dump(mode="json", exclude_none=True), "versions": _versions()}
-    card["data"] = {
-        "path": str(data.path),
-        "path_from_model": os.path.relpath(data.path, folder.absolute()),
-        "identity": data.manifest.identity,
-        "input_digest": data.manifest.input_digest,
-        "seed": data.seed,
-        "rows": rows,
-        "from_table": bool(data.manifest.table),
-    }
-    fitted = Model(card, data.axes)
-    if not fitted.parameter_names:
-        raise fastsim.InputError(f"{data.path}: every parameter is fixed, so there is nothing to infer")
-    arrays = ["params", *fitted.encoder.arrays(data.array_names)]
-    loader = Loader(data, arrays, batch_rows=2048, memory=budget, seed=seed, rows=rows)
-    training_rows = round(loader.rows * (1 - 1 / data.recipe.held_out_every))
-    if training_rows < _FEWEST_EXAMPLES * data.group_size:
-        least = 2 * _FEWEST_EXAMPLES * data.group_size
-        raise fastsim.InputError(f"{data.path}: {rows:,} rows are too few to fit; generate {least:,} or more")
-    fitted.learner.check(training_rows // data.group_size, budget)
+    started, folder = time.monotonic(), Path(out)
+    plan = plan_fit(data, model, memory, seed, device, rows, settings or {})
+    fitted, card = plan.model, plan.model.card
     if (folder / CARD).exists() and not overwrite:
         if (existing := load(folder)).card["fit_id"] != card["fit_id"]:
             raise fastsim.InputError(f"{folder} holds another model; choose another folder, or add --overwrite")
         if not quiet:
             fastsim.say(f"{folder} already holds this model.")
         return existing
-
-    training = Training(budget, seed, device, quiet, folder / f"checkpoint-{card['fit_id']}")
-    with (
-        _claimed(folder),
-        threadpool_limits(fastsim.available_cpus()),
-        closing(Examples(folder, budget)) as examples,
-    ):
-        fitted.encoder.fit(loader, training)
-        _encode(fitted, loader, examples, training_rows, quiet)
+    with _claimed(folder), encoded(plan, folder, quiet) as (examples, training):
         fitted.learner.fit(examples, training)
-        card["seconds"] = round(time.monotonic() - started, 1)
+        card["data"]["path_from_model"] = os.path.relpath(plan.loader.data.path, folder.absolute())
+        card |= {"seconds": round(time.monotonic() - started, 1), "peak_bytes": _peak_bytes()}
         fitted.save(folder, examples.read(0, 64)[0])
     return fitted

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import fastsim
+from learners.loader import Loader
 from learners.models import MODELS
 from learners.parts import Encoder, Learner, State
 from learners.posterior import Posterior
@@ -42,6 +43,12 @@ class Model:
     def __repr__(self) -> str:
         return f"<{self.name} model of {', '.join(self.parameter_names)}>"
 
+    def loader(self, data: fastsim.Dataset, **options: Any) -> Loader:
+        """A loader of what the model reads from this dataset."""
+        arrays = ["params", *self.encoder.arrays(data.array_names)]
+        widest = max(np.prod(data[name].shape[1:]) for name in arrays if name in data.array_names)
+        return Loader(data, arrays, batch_rows=int(np.clip(_BLOCK_VALUES // widest, 1, 4096)), **options)
+
     def unit_parameters(self, data: fastsim.Dataset, params: np.ndarray) -> np.ndarray:
         """The free parameters of each group of rows, scaled so that their priors are [0, 1]."""
         columns = [data.parameter_names.index(name) for name in self.parameter_names]
@@ -73,6 +80,10 @@ class Model:
         blocks = ({name: array[i : i + step] for name, array in rows.items()} for i in range(0, count, step))
         return np.vstack([self.encoder.encode(block, group_size) for block in blocks])
 
+    def raw_prediction(self, observations: ArrayLike) -> np.ndarray | Posterior:
+        """What the learner says, with each prior scaled to [0, 1]."""
+        return self.learner.predict(self._features(observations))
+
     def predict(self, observations: ArrayLike) -> np.ndarray:
         """Best estimates, (observations, parameters), in the order of `parameter_names`.
 
@@ -84,7 +95,7 @@ class Model:
 
     def posterior(self, observations: ArrayLike) -> Posterior:
         """The posterior of each observation, for a model that has error bars."""
-        prediction = self.learner.predict(self._features(observations))
+        prediction = self.raw_prediction(observations)
         if not isinstance(prediction, Posterior):
             raise fastsim.InputError(f"the {self.name} model gives no error bars; the default model does")
         return replace(prediction, low=self.low, high=self.high)

@@ -1,5 +1,7 @@
 """Optimisers whose whole state is a dict of tensors, so that a checkpoint needs no pickle."""
 
+from functools import partial
+
 import torch
 
 Tensors = dict[str, torch.Tensor]
@@ -27,26 +29,29 @@ def _rotations(gradient: torch.Tensor, name: str, state: Tensors, step: int) -> 
 
 
 @torch.no_grad()
-def soap_step(weights: Tensors, state: Tensors, step: int, learning_rate: float, weight_decay: float) -> None:
-    """SOAP (Vyas et al. 2024): Adam in the eigenbasis of each matrix's gradients. `step` counts from 1.
+def adam_step(
+    weights: Tensors, state: Tensors, step: int, learning_rate: float, weight_decay: float, rotate: bool = False
+) -> None:
+    """AdamW, or with `rotate` SOAP (Vyas et al. 2024): AdamW in the eigenbasis of each matrix's gradients.
 
-    torch has no such optimiser, and on these small networks it beats Adam by far for the same time.
+    torch has no SOAP, and on our small networks it beats Adam by far in the same time. `step` counts from 1.
     """
+    momentum, memory = (_MOMENTUM, _MEMORY) if rotate else (0.9, 0.999)
     for name, weight in weights.items():
         gradient = weight.grad
-        assert gradient is not None
+        if gradient is None:
+            continue
         if step == 1:
-            state[f"{name}.mean"], state[f"{name}.square"] = (
-                torch.zeros_like(weight),
-                torch.zeros_like(weight),
-            )
-        mean = state[f"{name}.mean"].lerp_(gradient, 1 - _MOMENTUM)
-        if weight.ndim == 2:
+            state[f"{name}.mean"], state[f"{name}.square"] = torch.zeros_like(weight), torch.zeros_like(weight)
+        mean = state[f"{name}.mean"].lerp_(gradient, 1 - momentum)
+        if rotated := rotate and weight.ndim == 2:
             left, right = _rotations(gradient, name, state, step)
             gradient, mean = left.T @ gradient @ right, left.T @ mean @ right
-        square = state[f"{name}.square"].lerp_(gradient * gradient, 1 - _MEMORY)
-        update = mean / (square / (1 - _MEMORY**step)).sqrt_().add_(1e-12)
-        if weight.ndim == 2:
-            update = left @ update @ right.T
+        square = state[f"{name}.square"].lerp_(gradient * gradient, 1 - memory)
+        update = mean / (square / (1 - memory**step)).sqrt_().add_(1e-12)
+        if weight.ndim > 1:
             weight.mul_(1 - learning_rate * weight_decay)
-        weight.sub_(update, alpha=learning_rate / (1 - _MOMENTUM**step))
+        weight.sub_(left @ update @ right.T if rotated else update, alpha=learning_rate / (1 - momentum**step))
+
+
+soap_step = partial(adam_step, rotate=True)

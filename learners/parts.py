@@ -38,6 +38,7 @@ class Part:
         self.axes = axes
         self.settings = {key: settings.get(key, default) for key, default in self.defaults.items()}
         self.state: State = {}
+        self.parameter_names = [name for name, (low, high) in recipe.priors.items() if low < high]
 
 
 class Encoder(Part, ABC):
@@ -60,6 +61,8 @@ class Encoder(Part, ABC):
 
 class Learner(Part, ABC):
     """Its parameters are scaled so that each prior is [0, 1]."""
+
+    search: ClassVar[dict[str, tuple]] = {}  # ranges from which `tune` draws settings, evenly in the logarithm
 
     def check(self, rows: int, memory_bytes: int) -> None:
         """Raise InputError, before any work, if that many training rows cannot be fitted."""

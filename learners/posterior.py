@@ -28,6 +28,11 @@ class Posterior:
     low: np.ndarray | float = 0.0
     high: np.ndarray | float = 1.0
 
+    @classmethod
+    def gaussian(cls, mean: np.ndarray, sigma: np.ndarray) -> "Posterior":
+        """Independent Gaussians, from (n, p) arrays."""
+        return cls(np.ones((len(mean), 1)), mean[:, None].astype(float), sigma[:, None].astype(float))
+
     def widened(self, factor: np.ndarray) -> "Posterior":
         """With each Gaussian stretched by one factor for each parameter."""
         return replace(self, widths=self.widths * factor)

@@ -60,7 +60,7 @@ def _isolated() -> Iterator[None]:
         os.environ.update(environment)
 
 
-def _replace_dead_workers(cluster: LocalCluster, workers: int) -> None:
+async def _replace_dead_workers(cluster: LocalCluster, workers: int) -> None:
     """A nanny restarts a worker that dies at work, but not one that dies while it starts."""
     dead = [name for name, nanny in cluster.workers.items() if nanny.status in (Status.failed, Status.closed)]
     for name in dead:
@@ -108,7 +108,7 @@ def _local_cluster(workers: int, scratch: Path) -> Iterator[Cluster]:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         cluster.scale(workers)
-        yield Cluster(client, lambda: client.loop.add_callback(_replace_dead_workers, cluster, workers))
+        yield Cluster(client, lambda: cluster.sync(_replace_dead_workers, cluster, workers))
 
 
 def _stop(cluster: LocalCluster, client: Client, others: set) -> None:

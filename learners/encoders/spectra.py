@@ -1,7 +1,8 @@
 """Encoders of global spectra. All work in float64: the noise is a millionth of the sky."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import islice
 
 import numpy as np
 
@@ -39,15 +40,26 @@ class SpectrumEncoder(Encoder):
     @abstractmethod
     def _features(self, spectra: np.ndarray) -> np.ndarray: ...
 
-    def _pilot(self, loader: Loader) -> np.ndarray:
-        """A few thousand training spectra, from all over the dataset."""
+    def _pilot(self, loader: Loader) -> tuple[np.ndarray, np.ndarray]:
+        """A few thousand training spectra, from all over the dataset, and their parameters."""
         wanted = int(np.clip(_PILOT_BYTES // 8 // len(self.axes["frequency_mhz"]), 256, _PILOT_ROWS))
-        parts: list[np.ndarray] = []
+        batches = list(islice(loader, -(-wanted // loader.batch_rows)))
+        spectra, params = (np.vstack([batch[name] for batch in batches])[:wanted] for name in (self.observed, "params"))
+        return spectra, params
+
+    def _moments(
+        self, loader: Loader, transform: Callable[[np.ndarray], np.ndarray], full: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The mean of transformed training spectra, and their covariance or variances, in one pass."""
+        count, shift, total, squares = 0, None, 0.0, 0.0
         for batch in loader:
-            parts.append(batch[self.observed])
-            if sum(map(len, parts)) >= wanted:
-                break
-        return np.vstack(parts)[:wanted]
+            values = transform(batch[self.observed])
+            shift = values.mean(axis=0) if shift is None else shift
+            values = values - shift
+            count, total = count + len(values), total + values.sum(axis=0)
+            squares = squares + (values.T @ values if full else (values**2).sum(axis=0))
+        mean = np.divide(total, count)
+        return mean + shift, np.divide(squares, count) - (np.outer(mean, mean) if full else mean**2)
 
 
 def principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -59,44 +71,46 @@ def principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndar
     basis = np.linalg.qr(centred @ sketch).Q
     basis = np.linalg.qr(centred @ np.linalg.qr(centred.T @ basis).Q).Q
     _, singular, axes = np.linalg.svd(basis.T @ centred, full_matrices=False)
-    return axes[:count].T, singular[:count] / np.sqrt(len(centred))
+    return axes[:count].T, np.maximum(singular[:count], 1e-10 * singular[0] + 1e-30) / np.sqrt(len(centred))
 
 
-class Whitened(SpectrumEncoder):
-    """The foreground's coefficients, and the whitened principal components of what the foreground leaves."""
+class Standardised(SpectrumEncoder):
+    """Each channel less its mean, over its rms."""
 
-    defaults = {"components": 24, "softening": 0.1}  # noqa: RUF012
-
-    def _split(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Spectra in a form where the foreground is linear, and the factor that turns the rest back into K."""
-        if not self.has_foreground:
-            return spectra.astype(np.float64), np.ones((len(spectra), 1))
-        logs = np.log(spectra, dtype=np.float64)
-        return logs, np.exp(logs.mean(axis=1, keepdims=True))
+    def _scaled(self, spectra: np.ndarray) -> np.ndarray:
+        return spectra.astype(np.float64)
 
     def fit(self, loader: Loader, training: Training) -> None:
-        values, brightness = self._split(self._pilot(loader))
-        log_frequency = np.log(self.axes["frequency_mhz"])
-        smooth = np.linalg.qr(np.vander(log_frequency - log_frequency.mean(), 4 * self.has_foreground)).Q
-        coefficients = values @ smooth
-        rest = (values - coefficients @ smooth.T) * brightness
-        mean = rest.mean(axis=0)
-        axes, rms = principal_axes(rest - mean, self.settings["components"])
-        axes = (axes - smooth @ (smooth.T @ axes)) / np.maximum(rms, 1e-7 * rms[0] + 1e-30)
-        centre, mixing = coefficients.mean(axis=0), np.eye(0)
-        if self.has_foreground:
-            mixing, spread = principal_axes(coefficients - centre, smooth.shape[1])
-            mixing = mixing / np.maximum(spread, 1e-9)
-        self.state = {
-            "projection": np.hstack([smooth @ mixing, axes]),
-            "centre": centre @ mixing,
-            "offset": mean @ axes,
-        }
+        mean, variance = self._moments(loader, self._scaled, full=False)
+        self.state = {"mean": mean, "rms": np.sqrt(np.maximum(variance, 1e-14 * variance.max()))}
 
     def _features(self, spectra: np.ndarray) -> np.ndarray:
-        values, brightness = self._split(spectra)
-        foreground, rest = np.split(values @ self.state["projection"], [len(self.state["centre"])], axis=1)
-        components = rest * brightness - self.state["offset"]
-        # The components have heavy tails, and weak signals differ only near zero: show both scales.
-        softened = np.arcsinh(components / self.settings["softening"]) / np.arcsinh(1 / self.settings["softening"])
-        return np.hstack([foreground - self.state["centre"], np.arcsinh(components), softened])
+        standard = (self._scaled(spectra) - self.state["mean"]) / self.state["rms"]
+        return standard @ self.state["axes"] if "axes" in self.state else standard
+
+
+class LogStandardised(Standardised):
+    """The logarithm first, where there is a foreground; the signal alone changes sign."""
+
+    def _scaled(self, spectra: np.ndarray) -> np.ndarray:
+        return np.log(spectra, dtype=np.float64) if self.has_foreground else spectra.astype(np.float64)
+
+
+class PrincipalComponents(LogStandardised):
+    """Then the leading principal components, each standardised."""
+
+    defaults = {"components": 100}
+
+    def fit(self, loader: Loader, training: Training) -> None:
+        super().fit(loader, training)
+        axes, rms = principal_axes(self._features(self._pilot(loader)[0]), self.settings["components"])
+        self.state["axes"] = axes / rms
+        # Components of noise spread less on new rows than on those that chose them.
+        self.state["axes"] /= np.sqrt(self._moments(loader, self._features, full=False)[1])
+
+
+class AsPublished(PrincipalComponents):
+    """The best of Tripathi et al. for each case: standardised for the signal alone, and otherwise PCA."""
+
+    def fit(self, loader: Loader, training: Training) -> None:
+        (PrincipalComponents if self.has_foreground else Standardised).fit(self, loader, training)

@@ -13,6 +13,7 @@ class Method:
     learner: str
     encoders: dict[str, str]
     settings: dict[str, Any] = field(default_factory=dict)
+    published: bool = False
 
     def learner_class(self) -> Any:
         return pkgutil.resolve_name(f"learners.models.{self.learner}")
@@ -22,15 +23,40 @@ class Method:
 
 
 DEFAULT_MODEL = "posterior"
-_WHITENED = {"whiten": "spectra:Whitened"}
+_SPECTRA = {
+    "whiten": "whitening:Whitened",
+    "paper": "spectra:AsPublished",
+    "standardise": "spectra:Standardised",
+    "log-standardise": "spectra:LogStandardised",
+    "pca": "spectra:PrincipalComponents",
+}
+_FEWER = {"components": 18}  # a kernel cannot ignore components that are mostly noise
+
+
+def _published(summary: str, learner: str) -> Method:
+    return Method(f"Tripathi et al.: {summary}", learner, {"paper": _SPECTRA["paper"]} | _SPECTRA, published=True)
+
 
 MODELS: dict[str, dict[str, Method]] = {
     "global": {
-        "posterior": Method("a network that returns a calibrated joint posterior", "mixture:MixtureNetwork", _WHITENED),
+        "posterior": Method("a network that gives a calibrated joint posterior", "mixture:MixtureNetwork", _SPECTRA),
+        "gp": Method(
+            "a sparse Gaussian process, with error bars", "sparse_kernels:SparseGaussianProcess", _SPECTRA, _FEWER
+        ),
+        "svr": Method(
+            "support vector regression on a feature map", "sparse_kernels:SparseSupportVectors", _SPECTRA, _FEWER
+        ),
+        "random-forest": Method("a forest for each parameter", "random_forests:StreamingForest", _SPECTRA),
+        "xgboost": Method("gradient-boosted trees", "boosting:BoostedTrees", _SPECTRA),
+        "paper-rfr": _published("the random forest", "random_forests:PaperForest"),
+        "paper-gpr": _published("the exact Gaussian process, with error bars", "exact_kernels:ExactGaussianProcess"),
+        "paper-svr": _published("exact support vector regression", "exact_kernels:ExactSupportVectors"),
+        "paper-ann": _published("the 64-27-18 network", "published_networks:PaperNetwork"),
+        "paper-moments": _published("the moment network, with error bars", "published_networks:MomentNetwork"),
     },
     "forest": {
         "posterior": Method(
-            "a network that returns a calibrated joint posterior",
+            "a network that gives a calibrated joint posterior",
             "mixture:MixtureNetwork",
             {"summaries": "sightlines:MeanSummaries"},
         ),

@@ -1,53 +1,34 @@
-"""The default learner: a residual network whose output is a Gaussian mixture inside the prior.
+"""The default learner: a residual network whose output is a Gaussian mixture inside the prior."""
 
-The network is written once for NumPy and torch, so that predicting does not wait for torch to load.
-"""
-
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from learners.examples import Examples
-from learners.parts import Learner, State, Training
+from learners.models.layers import dense, new_layer, silu
+from learners.parts import Learner, Training
 from learners.posterior import EDGE, Posterior, calibrating_factors
 
 _JOINT_WEIGHT = 0.3  # of the joint likelihood beside the marginal ones, which it would otherwise starve
 
 
-def silu(x: Any) -> Any:
-    if isinstance(x, np.ndarray):
-        return x * (0.5 + 0.5 * np.tanh(0.5 * x))
-    import torch
-
-    return torch.nn.functional.silu(x)
-
-
-def dense(weights: Mapping[str, Any], layer: str, x: Any) -> Any:
-    return x @ weights[f"{layer}.weight"] + weights[f"{layer}.bias"]
-
-
-def new_layer(rng: np.random.Generator, layer: str, inputs: int, outputs: int, gain: float = 1) -> State:
-    bound = gain / math.sqrt(inputs)
-    shapes = {"weight": (inputs, outputs), "bias": (outputs,)}
-    return {f"{layer}.{name}": rng.uniform(-bound, bound, shape).astype(np.float32) for name, shape in shapes.items()}
-
-
 class MixtureNetwork(Learner):
-    defaults = {  # noqa: RUF012
+    defaults = {
         "width": None,
         "depth": 3,
         "mixture": 2,
         "steps": None,
         "batch": None,
-        "learning_rate": 5e-3,
-        "weight_decay": 0.05,
+        "learning_rate": 7e-3,
+        "weight_decay": 0.1,
     }
+
+    search = {"width": (64, 256), "depth": (2, 5), "learning_rate": (1e-3, 2e-2), "weight_decay": (0.01, 1.0)}
 
     def _size_for(self, rows: int) -> dict[str, int]:
         batch = 256 if rows < 25_000 else 512 if rows < 250_000 else 1024
-        steps = min(60 * rows // batch, int(4500 * (rows / 45_000) ** 0.45))
+        steps = min(60 * rows // batch, int(4500 * (rows / 45_000) ** 0.3))
         return {"width": 128 if rows < 250_000 else 192, "batch": batch, "steps": max(steps, 100)}
 
     def _outputs(self, weights: Mapping[str, Any], features: Any, p: int) -> tuple[Any, Any, Any, Any]:
@@ -85,7 +66,7 @@ class MixtureNetwork(Learner):
     def fit(self, examples: Examples, training: Training) -> None:
         from learners.descent import descend
 
-        calibration_rows = min(len(examples) // 10, 20_000)
+        (features, unit), examples = examples.set_aside(10)
         sizes = self._size_for(len(examples))
         settings = self.settings = {k: sizes[k] if v is None else v for k, v in self.settings.items()}
         rng, width, p = np.random.default_rng(training.seed), settings["width"], examples.targets
@@ -96,12 +77,11 @@ class MixtureNetwork(Learner):
         self.state = descend(
             weights,
             self._loss,
-            lambda rng: examples.batches(settings["batch"], rng, calibration_rows),
+            lambda rng: examples.batches(settings["batch"], rng),
             settings,
             training,
         )
         self.state["stretch"] = np.ones(p)
-        features, unit = examples.read(0, calibration_rows)
         self.state["stretch"] = calibrating_factors(self.predict(features), unit)
 
     def predict(self, features: np.ndarray) -> Posterior:

@@ -64,3 +64,22 @@ def test_every_package_is_in_the_wheel():
     listed = (ROOT / "pyproject.toml").read_text()
     for path in [*ROOT.glob("fastsim/**/__init__.py"), *ROOT.glob("learners/**/__init__.py")]:
         assert f'"{".".join(path.parent.relative_to(ROOT).parts)}"' in listed
+
+
+def test_compare_measures_each_model_and_draws_learning_curves(global_data, tmp_path):
+    words = ["--models", "gp,paper-gpr", "--rows", "300,3000", "--memory", "30MB", "--json", "-o", tmp_path]
+    result = run("learners", "compare", global_data.path, *words)
+    fits = json.loads(result.stdout)
+    assert [(fit["model"], fit["rows"]) for fit in fits] == [("gp", 300), ("gp", 3000), ("paper-gpr", 300)]
+    assert fits[1]["r2"]["mean"] > fits[0]["r2"]["mean"]
+    assert all(3e7 < fit["peak_bytes"] < 1e9 for fit in fits)
+    assert "Skipping paper-gpr" in result.stderr
+    assert (tmp_path / "learning-curves.png").exists()
+
+
+def test_reproduce_global_at_the_quick_size(tmp_path):
+    result = run("learners", "reproduce", "global", "--quick", "-o", tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("paper-ann") == 5
+    assert "(0.992)" in result.stdout
+    assert sorted(path.name for path in tmp_path.glob("*.png")) == [f"figure{number}.png" for number in range(4, 9)]

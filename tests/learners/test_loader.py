@@ -55,3 +55,16 @@ def test_sizes():
     for size in "lots", "256", "-1GB":
         with pytest.raises(fastsim.InputError, match="256MB"):
             memory_bytes(size)
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_torch_workers_share_out_the_rows(global_data, start):
+    from torch.utils.data import DataLoader
+
+    dataset = learners.TorchDataset(learners.Loader(global_data, ["params"], split="all", batch_rows=100, memory="1MB"))
+    global_data["params"][:1]  # a file that was read before the fork must not matter
+    loader = DataLoader(dataset, batch_size=None, num_workers=2, multiprocessing_context=start, persistent_workers=True)
+    first, second = (stacked(loader, "params")[:, 0] for _ in range(2))
+    assert sorted(first) == sorted(second) == sorted(global_data["params"][:, 0])
+    assert not np.array_equal(first, second)

@@ -2,17 +2,23 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastsim.probes.base import Array, Axis, Probe, Rows
 from fastsim.probes.global_signal.recipe import GlobalRecipe
 
+if TYPE_CHECKING:
+    from fastsim.probes.global_signal.model import Band
+
 # float32 rounds by up to 6e-8, which must stay under a tenth of the noise.
 _LEAST_FLOAT32_NOISE = 6e-7
 
 
 class GlobalProbe(Probe):
+    """Also the forward model of a likelihood: `params` are float64 rows with every parameter of the recipe."""
+
     recipe: GlobalRecipe
 
     def __init__(self, recipe: GlobalRecipe, seed: int) -> None:
@@ -27,11 +33,27 @@ class GlobalProbe(Probe):
             "spectrum": Array((recipe.channels,), spectrum_dtype, "K"),
         }
 
-    def fill(self, rows: Rows, out: Mapping[str, np.ndarray], scratch: Path) -> None:
+    def _band(self) -> "Band":
         from fastsim.probes.global_signal.model import band
 
-        recipe, channels = self.recipe, band(self.axes["frequency_mhz"].values.tobytes())
-        heights = recipe.lyman_alpha_height, recipe.heating_height_k, recipe.ionised_height
-        signal = channels.signal(rows.params, heights, out.get("signal"))
+        return band(self.axes["frequency_mhz"].values.tobytes())
+
+    def signal(self, params: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """The 21-cm signal alone, in K."""
+        heights = self.recipe.lyman_alpha_height, self.recipe.heating_height_k, self.recipe.ionised_height
+        return self._band().signal(params, heights, out)
+
+    def starless_signal(self) -> np.ndarray:
+        """The signal of a universe in which no step ever rises."""
+        return self._band().signal(np.ones((1, 6)), (0, 0, 0))[0]
+
+    def sky(self, params: np.ndarray, signal: np.ndarray) -> np.ndarray:
+        """What the radiometer sees without noise, in float64 K."""
+        out = np.empty(signal.shape)
+        self._band().spectrum(params, signal, 0.0, 0, 0, out)
+        return out
+
+    def fill(self, rows: Rows, out: Mapping[str, np.ndarray], scratch: Path) -> None:
+        signal = self.signal(rows.params, out.get("signal"))
         if "spectrum" in out:
-            channels.spectrum(rows.params, signal, self.noise_fraction, self.seed, rows.first, out["spectrum"])
+            self._band().spectrum(rows.params, signal, self.noise_fraction, self.seed, rows.first, out["spectrum"])

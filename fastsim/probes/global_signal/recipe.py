@@ -55,6 +55,9 @@ class GlobalRecipe(Recipe):
     def parameters(self) -> dict[str, Parameter]:
         return TANH_PARAMETERS | ({} if self.foreground == "none" else FOREGROUND_PARAMETERS)
 
+    def foreground_names(self) -> list[str]:
+        return [] if self.foreground == "none" else list(FOREGROUND_PARAMETERS)
+
     def array_names(self) -> tuple[str, ...]:
         return ("signal",) if self.foreground == "none" else ("signal", "spectrum")
 

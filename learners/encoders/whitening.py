@@ -1,0 +1,81 @@
+"""The default encoder of global spectra. On these data it matters more than the choice of learner."""
+
+import numpy as np
+
+from learners.encoders.spectra import SpectrumEncoder, principal_axes
+from learners.loader import Loader
+from learners.parts import Training
+
+_LINEAR_BELOW_K = 5e-3  # of a signal alone, whose faint parts tell as much as its trough
+_LEAST_DEPARTURE_K = 1e-5
+
+
+class Whitened(SpectrumEncoder):
+    """The foreground's coefficients, the whitened principal components of the rest, and the signal at a few channels.
+
+    That signal is a linear estimate, given as the asinh of its departure from a universe without stars. The steps'
+    tails are exponential, so this is nearly linear in their parameters.
+    """
+
+    defaults = {"components": 24, "channels": 32}
+
+    def _split(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Spectra in a form where the foreground is linear, and the factor that turns the rest back into K."""
+        if not self.has_foreground:
+            return np.arcsinh(spectra / _LINEAR_BELOW_K, dtype=np.float64), np.ones((len(spectra), 1))
+        logs = np.log(spectra, dtype=np.float64)
+        return logs, np.exp(logs.mean(axis=1, keepdims=True))
+
+    def _components(self, spectra: np.ndarray) -> np.ndarray:
+        values, brightness = self._split(spectra)
+        components = values @ self.state["projection"]
+        components[:, self.state["terms"] :] *= brightness
+        return components
+
+    def _white(self, spectra: np.ndarray) -> np.ndarray:
+        return (self._components(spectra) - self.state["mean"]) @ self.state["whitening"]
+
+    def _fit_whitening(self, loader: Loader, pilot: np.ndarray) -> None:
+        """The pilot chooses the axes. Along those the covariance is near 1, so all rows can be summed into it."""
+        values, brightness = self._split(pilot)
+        log_frequency = np.log(self.axes["frequency_mhz"])
+        smooth = np.linalg.qr(np.vander(log_frequency - log_frequency.mean(), 4 * self.has_foreground)).Q
+        rest, terms = (values - values @ smooth @ smooth.T) * brightness, smooth.shape[1]
+        count = min(self.settings["components"], len(smooth) - terms, len(rest) - 1)
+        axes, rms = principal_axes(rest - rest.mean(axis=0), count)
+        axes = (axes - smooth @ (smooth.T @ axes)) / rms
+        self.state = {"projection": np.hstack([smooth, axes]), "terms": np.array(terms)}
+        mean, covariance = self._moments(loader, self._components, full=True)
+        covariance[terms:, :terms] = covariance[:terms, terms:] = 0
+        lower = np.linalg.cholesky(covariance + np.diag(1e-12 * covariance.diagonal() + 1e-20))
+        self.state |= {"mean": mean, "whitening": np.linalg.inv(lower).T}
+
+    def _departure(self, spectra: np.ndarray, white: np.ndarray) -> np.ndarray:
+        linear = white @ self.state["to_signal"] if self.has_foreground else spectra[:, self.state["channels"]]
+        return np.arcsinh((linear - self.state["starless"]) / self.state["floor"])
+
+    def fit(self, loader: Loader, training: Training) -> None:
+        pilot, params = self._pilot(loader)
+        self._fit_whitening(loader, pilot)
+        frequency, probe, white = self.axes["frequency_mhz"], self.recipe.build(0), self._white(pilot)
+        wanted = np.geomspace(frequency[0], frequency[-1], self.settings["channels"])
+        channels = np.unique(np.abs(frequency - wanted[:, None]).argmin(axis=1))
+        self.state |= {"channels": channels, "starless": probe.starless_signal()[channels]}
+        self.state["floor"] = np.array(_LEAST_DEPARTURE_K)
+        if self.has_foreground:
+            signal = probe.signal(params)[:, channels]
+            design = np.c_[white, np.ones(len(white))]
+            solution = np.linalg.lstsq(design, signal)[0]
+            floor = np.std(design @ solution - signal, axis=0) + _LEAST_DEPARTURE_K
+            self.state |= {
+                "to_signal": solution[:-1],
+                "starless": self.state["starless"] - solution[-1],
+                "floor": floor,
+            }
+        departure = self._departure(pilot, white)
+        self.state |= {"departure_mean": departure.mean(axis=0), "departure_rms": departure.std(axis=0) + 0.1}
+
+    def _features(self, spectra: np.ndarray) -> np.ndarray:
+        white, terms = self._white(spectra), self.state["terms"]
+        departure = (self._departure(spectra, white) - self.state["departure_mean"]) / self.state["departure_rms"]
+        return np.hstack([white[:, :terms], np.arcsinh(white[:, terms:]), departure])  # the tails are heavy

@@ -1,0 +1,1 @@
+"""MCMC on the exact likelihood of a global spectrum."""

@@ -1,0 +1,160 @@
+"""Running emcee to convergence."""
+
+import os
+import time
+from pathlib import Path
+
+import emcee
+import numpy as np
+from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
+
+import fastsim
+from learners.mcmc.chain import Chain
+from learners.mcmc.likelihood import Likelihood, Target
+from learners.mcmc.moves import RidgeProposal
+from learners.model import Model, load
+from learners.posterior import Posterior
+
+WALKERS = 64
+_PATCHES = 256
+_BURN_IN_ROUNDS, _ROUND_STEPS = 8, 100
+_LOST = 12.0  # in ln weight below the median walker: stuck outside the posterior
+_MOST_KEPT_STEPS = 100_000
+
+Source = Model | fastsim.Recipe | str | os.PathLike[str]
+
+
+def recipe_and_model(source: Source) -> tuple[fastsim.Recipe, Model | None]:
+    if isinstance(source, Model) or (isinstance(source, str | os.PathLike) and Path(source).is_dir()):
+        model = source if isinstance(source, Model) else load(source)
+        return model.recipe, model
+    return fastsim.load_recipe(source), None
+
+
+def _starting_points(likelihood: Likelihood, model: Model | None, spectrum_k: np.ndarray, seed: int) -> np.ndarray:
+    points = np.random.default_rng(seed).random((WALKERS, len(likelihood.free)))
+    if model:
+        guess = model.raw_prediction(spectrum_k)
+        near = guess.sample(WALKERS, seed)[0] if isinstance(guess, Posterior) else guess + 0.1 * (points - 0.5)
+        points[WALKERS // 4 :] = near[WALKERS // 4 :]  # the rest stay in the prior, for modes that the model lacks
+    return points.clip(0, 1)
+
+
+class _Walkers:
+    def __init__(self, likelihood: Likelihood, points: np.ndarray, chi2: np.ndarray, seed: int) -> None:
+        self.likelihood, self.rng = likelihood, np.random.default_rng(seed)
+        self.target = Target(likelihood, points[chi2.argmin()], self.rng)
+        self.slow = ~likelihood.is_foreground
+        good = self.rng.choice(points[chi2 < chi2.min() + 2 * _LOST], WALKERS)
+        start = (good[:, self.slow] + 1e-6 * self.rng.standard_normal((WALKERS, self.slow.sum()))).clip(1e-9, 1 - 1e-9)
+        self.state = emcee.State(start, random_state=np.random.RandomState(seed).get_state())
+        self.learn(good, 1e-3 * np.eye(self.slow.sum()))
+
+    def learn(self, samples: np.ndarray, least_spread: np.ndarray) -> None:
+        """Lay the proposal's patches along these samples."""
+        spread = np.atleast_2d(np.cov(samples[:, self.slow].T)) + least_spread
+        reach = np.geomspace(0.1, 1, _PATCHES)
+        proposal = RidgeProposal(self.likelihood, self.rng.choice(samples, _PATCHES), spread, reach)
+        self.moves = [(emcee.moves.MHMove(proposal), 0.6), (emcee.moves.DEMove(sigma=0.5), 0.2)]
+        self.moves.append((emcee.moves.DEMove(gamma0=0.1, sigma=0.5), 0.2))
+
+    def advance(self, steps: int) -> np.ndarray:
+        """The next steps, (steps, walkers, parameters)."""
+        has_blobs = self.likelihood.is_foreground.any()
+        log_prob = (
+            (lambda points: self.target(points).tolist()) if has_blobs else lambda points: self.target(points)[:, 0]
+        )
+        sampler = emcee.EnsembleSampler(
+            WALKERS, self.slow.sum(), log_prob, moves=self.moves, vectorize=True, blobs_dtype=float
+        )
+        with np.errstate(invalid="ignore"):  # a walker whose first foreground falls outside the prior
+            self.state = sampler.run_mcmc(self.state, steps, skip_initial_state_check=True)
+        chain = np.empty((steps, WALKERS, len(self.slow)))
+        chain[..., self.slow] = sampler.get_chain()
+        if has_blobs:
+            chain[..., ~self.slow] = sampler.get_blobs().reshape(steps, WALKERS, -1)
+        return chain
+
+    def burn_in(self) -> None:
+        history: list[np.ndarray] = []
+        for _ in range(_BURN_IN_ROUNDS):
+            chain, state = self.advance(_ROUND_STEPS), self.state
+            found = np.isfinite(state.log_prob)
+            if not found.any():
+                raise fastsim.InputError("no walker finds a foreground inside its prior; widen the foreground's priors")
+            found &= state.log_prob > np.median(state.log_prob[found]) - _LOST
+            donors = self.rng.choice(np.flatnonzero(found), (~found).sum())
+            for values in state.coords, state.log_prob, state.blobs:
+                if values is not None:
+                    values[~found] = values[donors]
+            history = [*history[-2:], chain[_ROUND_STEPS // 4 :, found].reshape(-1, len(self.slow))]
+            self.learn(np.vstack(history).clip(0, 1), 1e-14 * np.eye(self.slow.sum()))
+
+
+def sample(
+    source: Source,
+    spectrum_k: ArrayLike,
+    *,
+    samples: int = 1000,
+    max_seconds: float = 120,
+    seed: int = 0,
+    save: str | os.PathLike[str] | None = None,
+    quiet: bool = False,
+) -> Chain:
+    """Sample the exact posterior of one global spectrum, in K on the channels of `source`.
+
+    `source` is a model, whose posterior starts the walkers, or a recipe. The run ends with `samples` effective
+    samples and 50 autocorrelation times, or after `max_seconds`; see `Chain.converged`. The chain is written to
+    `save` as it grows.
+    """
+    started, spectrum = time.monotonic(), np.asarray(spectrum_k, float)
+    recipe, model = recipe_and_model(source)
+    if recipe.probe != "global" or not getattr(recipe, "noise", False):
+        raise fastsim.InputError("only a global spectrum with noise has a likelihood to sample; use learners predict")
+    if samples < 1 or not max_seconds > 0 or not 0 <= seed < 2**32:
+        raise fastsim.InputError("samples and max_seconds must be above 0, and the seed from 0 to 2^32 - 1")
+    frequency_mhz = recipe.build(0).axes["frequency_mhz"].values
+    if spectrum.shape != frequency_mhz.shape or (spectrum <= 0).any() or np.isinf(spectrum).any():
+        raise fastsim.InputError(f"the spectrum must be {len(frequency_mhz)} positive temperatures in K")
+    likelihood = Likelihood(recipe, spectrum)
+    if likelihood.is_foreground.all():
+        raise fastsim.InputError("every parameter of the signal is fixed, so there is nothing to sample")
+    with threadpool_limits(1):
+        points, chi2 = likelihood.descend(_starting_points(likelihood, model, spectrum, seed), 40)
+        walkers = _Walkers(likelihood, points, chi2, seed)
+        walkers.burn_in()
+        unit, said = np.empty((0, WALKERS, len(likelihood.free))), started
+        while True:
+            unit = np.concatenate([unit, walkers.advance(int(np.clip(len(unit) // 4, 300, 5000)))])
+            chain = _summarise(likelihood, unit, spectrum, points[chi2.argmin()], samples, time.monotonic() - started)
+            if save:
+                chain.save(save)
+            if chain.converged or chain.seconds > max_seconds or len(unit) > _MOST_KEPT_STEPS:
+                return chain
+            if not quiet and time.monotonic() > said + 10:
+                said = time.monotonic()
+                fastsim.say(f"Sampling: {len(unit):,} steps, {chain.effective_samples:,} effective samples")
+
+
+def _summarise(
+    likelihood: Likelihood, unit: np.ndarray, spectrum_k: np.ndarray, best: np.ndarray, wanted: int, seconds: float
+) -> Chain:
+    with np.errstate(invalid="ignore"):  # a walker that has not moved
+        times = np.nan_to_num(emcee.autocorr.integrated_time(unit, tol=0), nan=len(unit)).clip(min=1)
+    flat, probe = unit.reshape(-1, unit.shape[2]), likelihood.probe
+    signals = probe.signal(likelihood.params(flat[np.linspace(0, len(flat) - 1, 500).astype(int)]))
+    params = likelihood.params(best[None])
+    return Chain(
+        recipe=probe.recipe,
+        parameter_names=likelihood.names,
+        chain=likelihood.low[likelihood.free] + unit * likelihood.span,
+        autocorrelation_steps=times,
+        wanted_samples=wanted,
+        seconds=seconds,
+        frequency_mhz=probe.axes["frequency_mhz"].values,
+        spectrum_k=spectrum_k,
+        best_fit_k=probe.sky(params, probe.signal(params))[0],
+        signal_band_k=np.percentile(signals, [2.5, 16, 50, 84, 97.5], axis=0),
+        chi2_per_channel=float((likelihood.residuals(best[None]) ** 2).sum() / likelihood.channels),
+    )

@@ -1,0 +1,66 @@
+"""Gradient-boosted trees, fed through XGBoost's iterator."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import xgboost
+
+import fastsim
+from learners.examples import Examples
+from learners.parts import Learner, Training
+
+_BLOCK_ROWS = 2**15
+
+
+class _Feed(xgboost.DataIter):
+    def __init__(self, examples: Examples) -> None:
+        super().__init__()
+        self.examples = examples
+        self.reset()
+
+    def reset(self) -> None:
+        self.blocks = self.examples.blocks(_BLOCK_ROWS)
+
+    def next(self, input_data: Callable) -> bool:
+        block = next(self.blocks, None)
+        if block:
+            input_data(data=np.ascontiguousarray(block[0]), label=np.ascontiguousarray(block[1]))
+        return bool(block)
+
+
+class _Report(xgboost.callback.TrainingCallback):
+    def __init__(self, progress: fastsim.Progress) -> None:
+        self.progress = progress
+
+    def after_iteration(self, model: object, epoch: int, evals_log: object) -> bool:
+        self.progress.advance(1)
+        return False
+
+
+class BoostedTrees(Learner):
+    defaults = {"rounds": 250, "depth": 7, "learning_rate": 0.12}
+    search = {"rounds": (50, 500), "depth": (3, 10), "learning_rate": (0.03, 0.4)}
+
+    def fit(self, examples: Examples, training: Training) -> None:
+        # XGBoost holds each row's binned features twice, and its label, gradients and prediction for each target.
+        affordable = training.memory_bytes // (2 * examples.features + 32 * examples.targets + 32)
+        if affordable < len(examples):
+            fastsim.say(
+                f"Using {affordable:,} of the {len(examples):,} training examples; a larger --memory uses more."
+            )
+            examples = examples.part(0, affordable)
+        threads = fastsim.available_cpus()
+        options = {"max_depth": self.settings["depth"], "eta": self.settings["learning_rate"], "seed": training.seed}
+        options |= {"nthread": threads, "device": "cpu" if training.device == "auto" else training.device}
+        with fastsim.Progress("Boosting", self.settings["rounds"], "rounds", quiet=training.quiet) as progress:
+            data = xgboost.QuantileDMatrix(_Feed(examples), nthread=threads)
+            booster = xgboost.train(options, data, self.settings["rounds"], callbacks=[_Report(progress)])
+        self.state = {"booster": np.frombuffer(booster.save_raw("ubj"), np.uint8)}
+
+    @cached_property
+    def booster(self) -> xgboost.Booster:
+        return xgboost.Booster({"device": "cpu"}, model_file=bytearray(self.state["booster"]))
+
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        return self.booster.inplace_predict(features.astype(np.float32)).reshape(len(features), -1)

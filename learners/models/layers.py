@@ -1,0 +1,31 @@
+"""Layers that work on NumPy arrays and torch tensors alike, so that predicting does not wait for torch to load."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from learners.parts import State
+
+
+def new_layer(rng: np.random.Generator, layer: str, inputs: int, outputs: int, gain: float = 1) -> State:
+    bound = gain / math.sqrt(inputs)
+    shapes = {"weight": (inputs, outputs), "bias": (outputs,)}
+    return {f"{layer}.{name}": rng.uniform(-bound, bound, shape).astype(np.float32) for name, shape in shapes.items()}
+
+
+def dense(weights: Mapping[str, Any], layer: str, x: Any) -> Any:
+    return x @ weights[f"{layer}.weight"] + weights[f"{layer}.bias"]
+
+
+def tanh(x: Any) -> Any:
+    return np.tanh(x) if isinstance(x, np.ndarray) else x.tanh()
+
+
+def silu(x: Any) -> Any:
+    if isinstance(x, np.ndarray):
+        return x * (0.5 + 0.5 * np.tanh(0.5 * x))
+    import torch
+
+    return torch.nn.functional.silu(x)
