@@ -34,7 +34,8 @@ def _fit_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    return dict(map(fastsim.parse_setting, arguments.set))
+    continuum = {"continuum": arguments.continuum} if arguments.continuum else {}
+    return dict(map(fastsim.parse_setting, arguments.set)) | continuum
 
 
 def _number(value: float | None) -> str:
@@ -60,14 +61,18 @@ def _print_scores(scores: dict[str, Any]) -> None:
     rows = [[name, *(_number(c[name]) for c in columns.values())] for name in scores["r2"]]
     print_table([["parameter", *columns], *rows])
     print_table(
-        (name, f"{value:,}" if isinstance(value, int) else f"{value:.3f}")
+        (name, f"{value:,}" if isinstance(value, int) else _number(value))
         for name, value in scores.items()
         if name not in columns
     )
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
-    scores = learners.evaluate(arguments.model, arguments.dataset, memory=arguments.memory)
+    scores = learners.evaluate(
+        arguments.model,
+        arguments.dataset,
+        **{name: getattr(arguments, name) for name in ("memory", "sightlines", "fresh_noise")},
+    )
     if arguments.json:
         print(json.dumps(scores.as_dict(), indent=1))
     else:
@@ -149,6 +154,7 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
 
 def _add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a setting of the model")
+    parser.add_argument("--continuum", choices=("fitted", "known"), help="of the forest's sources (default: fitted)")
 
 
 def _parser() -> Commands:
@@ -167,6 +173,12 @@ def _parser() -> Commands:
     evaluate.add_argument("dataset", nargs="?", type=Path, metavar="DIR", help="default: the rows that fit held out")
     evaluate.add_argument("--json", action="store_true", help="print the scores as one JSON object")
     evaluate.add_argument("--figure", type=Path, metavar="FILE", help="default: MODEL-scores.png")
+    evaluate.add_argument(
+        "--sightlines", type=whole_number, metavar="N", help="in each forest observation (default: a group)"
+    )
+    evaluate.add_argument(
+        "--fresh-noise", action="store_true", help="draw the model's noise over DIR's clean sightlines"
+    )
     _add_memory(evaluate)
 
     tune = parser.command("tune", _tune, "search at random for a model's best settings")

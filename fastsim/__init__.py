@@ -15,6 +15,7 @@ __getattr__, __all__ = lazy_names(
         "errors": ("DamagedShardError", "InputError", "OverBudgetError", "RunError"),
         "files": ("locked", "written_whole"),
         "probes.forest.absorption": ("forest_absorption",),
+        "probes.forest.instrument": ("ForestInstrument",),
         "probes.forest.summaries": ("ForestSummaries",),
         "probes.global_signal.model": ("global_signal", "global_spectrum"),
         "progress": ("Progress", "format_bytes", "format_seconds", "say"),

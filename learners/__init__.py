@@ -11,6 +11,8 @@ __getattr__, __all__ = fastsim.lazy_names(
         "comparison": ("compare",),
         "mcmc.sampling": ("sample",),
         "mcmc.figures": ("plot_chain",),
+        "fresh_noise": ("FreshNoiseLoader",),
+        "reproduce.forest": ("reproduce_forest",),
         "reproduce.global_signal": ("reproduce_global",),
         "torch_data": ("TorchDataset",),
         "tuning": ("tune",),

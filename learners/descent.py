@@ -11,7 +11,7 @@ import torch
 
 import fastsim
 from learners.optimisers import Tensors, soap_step
-from learners.parts import State, Training
+from learners.parts import State, Training, threads
 from learners.storage import read_checkpoint, write_checkpoint
 
 CHECKPOINT_EVERY_S = 20.0
@@ -30,15 +30,16 @@ def choose_device(name: str) -> torch.device:
 
 
 @contextmanager
-def _fast_cpu() -> Iterator[None]:
-    threads = torch.get_num_threads()
-    torch.set_num_threads(min(threads, fastsim.available_cpus(), 8))  # small matrices gain nothing from more
+def _fast_cpu(convolves: bool) -> Iterator[None]:
+    # Small matrices gain little from threads, which stall each other badly once anything else needs a core.
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads() if convolves else min(max(threads() // 2, 1), 4))
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
         torch.set_flush_denormal(False)
-        torch.set_num_threads(threads)
+        torch.set_num_threads(before)
 
 
 def _arrays(tensors: Tensors) -> State:
@@ -68,7 +69,7 @@ def descend(
     )
     saved_at = time.monotonic()
     with (
-        _fast_cpu(),
+        _fast_cpu(any(weight.ndim > 2 for weight in start.values())),
         fastsim.Progress(f"Training on {device}", steps - done, "steps", quiet=training.quiet) as progress,
     ):
         for step, (epoch, number, batch) in enumerate(itertools.islice(stream, skip, skip + steps - done), done + 1):
@@ -78,10 +79,11 @@ def descend(
             value.backward()
             if not torch.nn.utils.clip_grad_norm_(weights.values(), 1.0).isfinite():
                 raise fastsim.RunError(f"training diverged at step {step}; lower learning_rate")
-            rate = settings["learning_rate"] * min(step / min(_WARM_UP_STEPS, steps / 5), 1 - (step - 1) / steps)
+            share = min(step / min(_WARM_UP_STEPS, steps / 5), 1 - (step - 1) / steps)
+            rate = settings["learning_rate"] * (1 if settings.get("constant_rate") else share)
             optimiser(weights, state, step, rate, settings["weight_decay"])
             progress.advance(1)
-            if time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
+            if step == steps or time.monotonic() - saved_at > CHECKPOINT_EVERY_S:
                 place = {"step": np.array(step), "epoch": np.array(epoch), "batch": np.array(number)}
                 write_checkpoint(training.checkpoint, weights=_arrays(weights), optimiser=_arrays(state), place=place)
                 saved_at = time.monotonic()

@@ -13,6 +13,7 @@ from learners.model import Model, load, point_estimate
 from learners.posterior import Posterior
 
 LEVELS = np.arange(101) / 100
+TILE = 100 * 0.05 * 0.2  # of (x_hi, log_fx), in per cent: the scale of E in Patil et al., eqs 10 and 11
 _KEPT_EXAMPLES = 1500
 
 
@@ -28,6 +29,8 @@ class Scores:
     truth: np.ndarray  # this and the next: a sample, for figures
     estimate: np.ndarray
     units: list[str]
+    joint_coverage: np.ndarray | None  # of the forest's smallest joint regions, at LEVELS
+    posterior_e: float | None  # TILE times the geometric mean of the forest's posterior density at the truth
 
     def columns(self) -> dict[str, np.ndarray]:
         levels = {} if self.coverage is None else {f"coverage{n}": self.coverage[n] for n in (68, 95)}
@@ -40,6 +43,10 @@ class Scores:
             known = [None if np.isnan(value) else float(value) for value in values]
             mean = None if np.isnan(values).all() else float(np.nanmean(values))
             result[score] = dict(zip(self.parameter_names, known, strict=True)) | {"mean": mean}
+        if self.joint_coverage is not None:
+            result |= {f"region{level}": float(self.joint_coverage[level]) for level in (68, 95)}
+        if self.posterior_e is not None or "log_fx" in self.parameter_names:
+            result["posterior_e"] = self.posterior_e
         return result
 
 
@@ -57,14 +64,14 @@ def _training_data(model: Model) -> fastsim.Dataset:
 def _unseen_split(model: Model, data: fastsim.Dataset) -> Split:
     """All rows of another dataset, unless some share parameters, noise or skewers with the training rows."""
     trained, ours, theirs = model.card["data"], model.recipe, data.recipe
-    same_rule = ours.held_out_every == theirs.held_out_every
+    same_rule = all(getattr(ours, key, 1) == getattr(theirs, key, 1) for key in ("held_out_every", "group_size"))
     from_table = trained["from_table"] or bool(data.manifest.table)
     if data.manifest.identity == trained["identity"]:
         cause = "is the model's training set"
     elif data.seed == trained["seed"] and (getattr(theirs, "noise", True) or not from_table):
         cause, same_rule = f"has the seed of the training set, {data.seed}", same_rule and not from_table
     elif set(trained["input_digest"].split()) & set(data.manifest.input_digest.split()):
-        cause = "uses the gas files of the training set"
+        cause, same_rule = "uses the gas files of the training set", ours.held_out_every == theirs.held_out_every
     else:
         return "all"
     if not same_rule and data.manifest.identity != trained["identity"]:
@@ -81,21 +88,33 @@ def evaluate(
     data: DataSource | None = None,
     *,
     memory: int | str = DEFAULT_MEMORY,
+    sightlines: int | None = None,
+    fresh_noise: bool = False,
 ) -> Scores:
-    """Score a model on the rows that its fit held out, or on another dataset."""
+    """Score a model on the rows that its fit held out, or on another dataset.
+
+    For the forest, `sightlines` cuts each group into observations of that many, and `fresh_noise` lets a dataset
+    of another telescope be used, by drawing the model's noise over its clean sightlines.
+    """
     model = model if isinstance(model, Model) else load(model)
     split: Split = "test"
     if data is None:
         data, rows = _training_data(model), model.card["data"]["rows"]
     else:
         data, rows = as_dataset(data), None
-        model.check_fits(data)
+        model.check_fits(data, fresh_noise)
         split = _unseen_split(model, data)
+    usual = model.encoder.observation_rows
+    sightlines = sightlines or (usual if "sightlines" in model.encoder.settings else data.group_size)
+    model.encoder.check_rows(sightlines)
+    if sightlines > data.group_size:
+        raise fastsim.InputError(f"{data.path} has groups of {data.group_size} sightlines, fewer than {sightlines}")
     count, p = 0, len(model.parameter_names)
+    is_forest = model.parameter_names == ["x_hi", "log_fx"]
     sums, ranks, kept = np.zeros((3, p)), np.zeros((len(LEVELS), p)), list[np.ndarray]()
-    for batch in model.loader(data, split=split, memory=memory, rows=rows):
-        truth = model.unit_parameters(data, batch["params"])
-        prediction = model.learner.predict(model.encoder.encode(batch, data.group_size))
+    joint_ranks, log_density = np.zeros(len(LEVELS)), 0.0
+    for features, truth in model.examples(model.loader(data, split=split, memory=memory, rows=rows), sightlines):
+        prediction = model.learner.predict(features)
         estimate = point_estimate(prediction)
         if count < _KEPT_EXAMPLES:
             kept.append(np.stack([truth, estimate])[:, : _KEPT_EXAMPLES - count])
@@ -104,6 +123,10 @@ def evaluate(
         count += len(truth)
         if isinstance(prediction, Posterior):
             ranks += (np.abs(2 * prediction.cdf(truth) - 1) <= LEVELS[:, None, None]).sum(axis=1)
+            if is_forest:
+                log_density += prediction.log_density(truth).sum()
+                if prediction.bounded:
+                    joint_ranks += (prediction.credibility(truth) <= LEVELS[:, None]).sum(axis=1)
     if not count:
         raise fastsim.InputError(f"{data.path}: there are no rows to score; generate more")
     mean, square, error = sums / count
@@ -117,5 +140,9 @@ def evaluate(
         coverage=ranks / count if ranks.any() else None,
         truth=shown[0],
         estimate=shown[1],
+        joint_coverage=joint_ranks / count if joint_ranks.any() else None,
+        posterior_e=float(TILE * np.exp(log_density / count) / np.prod(model.high - model.low))
+        if log_density
+        else None,
         units=[model.recipe.parameters()[name].units for name in model.parameter_names],
     )

@@ -63,6 +63,8 @@ def plot_scores(scores: Scores, path: str | os.PathLike[str]) -> None:
     _against_truth(axes, {"": scores})
     if scores.coverage is not None:
         axes[-1].plot(LEVELS, scores.coverage, linewidth=1, label=scores.parameter_names)
+        if scores.joint_coverage is not None:
+            axes[-1].plot(LEVELS, scores.joint_coverage, linewidth=1, label="joint")
         axes[-1].plot([0, 1], [0, 1], "k--", linewidth=0.8)
         axes[-1].set(xlabel="credible level", ylabel="share that holds the truth")
         axes[-1].legend(fontsize="x-small", ncols=2, frameon=False, handlelength=1, columnspacing=0.8)

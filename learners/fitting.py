@@ -19,7 +19,7 @@ from learners.examples import Examples
 from learners.loader import DEFAULT_MEMORY, DataSource, Loader, as_dataset, memory_bytes
 from learners.model import Model, load
 from learners.models import DEFAULT_MODEL, MODELS, Method
-from learners.parts import Training
+from learners.parts import Training, threads
 from learners.storage import CARD, LOCK, digest, own_files
 
 _FEWEST_EXAMPLES = 20
@@ -49,7 +49,9 @@ def _checked_settings(method: Method, given: Mapping[str, Any]) -> tuple[str, di
     for key, value in given.items():
         default = settings[key := _pick(key, settings | {"encoder": None}, "setting")]
         value = value.item() if isinstance(value, np.generic) else value
-        if isinstance(default, str | bool):
+        if choices := method.encoder_class(encoder).choices.get(key):
+            wanted, fits = " or ".join(choices), value in choices
+        elif isinstance(default, str | bool):
             wanted, fits = f"like {default!r}", type(value) is type(default)
         elif isinstance(default, float):
             wanted, fits = "a number of 0 or more", type(value) in (int, float) and 0 <= value < np.inf
@@ -100,7 +102,13 @@ def plan_fit(
 ) -> Plan:
     data, budget = as_dataset(source), memory_bytes(memory)
     name = _pick(model, MODELS[data.recipe.probe], f"model for the {data.recipe.probe} probe:")
-    encoder, settings = _checked_settings(MODELS[data.recipe.probe][name], given)
+    keys = fastsim.ForestInstrument.KEYS if data.recipe.probe == "forest" else ()
+    instrument = {key: value for key, value in given.items() if key.casefold() in keys}
+    recipe, axes = fastsim.load_recipe(data.recipe, instrument), dict(data.axes)
+    if instrument:
+        axes["noise_rms"] = fastsim.ForestInstrument(recipe, axes["frequency_mhz"]).noise_rms
+    given = {key: value for key, value in given.items() if key not in instrument}
+    encoder, settings = _checked_settings(MODELS[recipe.probe][name], given)
     if not 0 <= seed < 2**32 or (rows is not None and not 0 < rows <= len(data)):
         raise fastsim.InputError(f"the seed must be from 0 to 2^32 - 1, and rows from 1 to the dataset's {len(data):,}")
     if rows not in (None, len(data)) and (data.manifest.table or data.recipe.design == "hammersley"):
@@ -111,8 +119,8 @@ def plan_fit(
         choose_device(device)
     rows = rows or len(data)
     card: dict[str, Any] = {"model": name, "encoder": encoder, "settings": settings, "seed": seed}
-    card["fit_id"] = digest([card, data.manifest.identity, rows, budget])
-    card |= {"recipe": data.recipe.model_dump(mode="json", exclude_none=True), "versions": _versions()}
+    card["recipe"] = recipe.model_dump(mode="json", exclude_none=True)
+    card |= {"fit_id": digest([card, data.manifest.identity, rows, budget]), "versions": _versions()}
     card["data"] = {
         "path": str(data.path),
         "identity": data.manifest.identity,
@@ -121,7 +129,9 @@ def plan_fit(
         "rows": rows,
         "from_table": bool(data.manifest.table),
     }
-    unfitted = Model(card, data.axes)
+    unfitted = Model(card, axes)
+    if unfitted.encoder.observation_rows > data.group_size:
+        raise fastsim.InputError(f"sightlines cannot be more than the {data.group_size} of the dataset's groups")
     if not unfitted.parameter_names:
         raise fastsim.InputError(f"{data.path}: every parameter is fixed, so there is nothing to infer")
     loader = unfitted.loader(data, memory=budget, seed=seed, rows=rows)
@@ -136,16 +146,15 @@ def plan_fit(
 @contextmanager
 def encoded(plan: Plan, folder: Path, quiet: bool) -> Iterator[tuple[Examples, Training]]:
     """Fit the model's encoder and encode the training rows, in a folder that holds the temporary files."""
-    model, data = plan.model, plan.loader.data
+    model = plan.model
     checkpoint = folder / f"checkpoint-{model.card['fit_id']}"
     training = Training(plan.memory_bytes, model.card["seed"], plan.device, quiet, checkpoint)
-    with threadpool_limits(fastsim.available_cpus()), closing(Examples(folder, plan.memory_bytes)) as examples:
+    with threadpool_limits(threads()), closing(Examples(folder, plan.memory_bytes)) as examples:
         model.encoder.fit(plan.loader, training)
         with fastsim.Progress("Reading", plan.training_rows, quiet=quiet) as progress:
-            for batch in plan.loader:
-                features = model.encoder.encode(batch, data.group_size)
-                examples.append(features, model.unit_parameters(data, batch["params"]))
-                progress.advance(len(batch["params"]))
+            for features, unit in model.examples(plan.loader, rows := model.encoder.observation_rows):
+                examples.append(features, unit)
+                progress.advance(len(unit) * rows)
         yield examples, training
 
 

@@ -1,7 +1,7 @@
 """A fitted model, with the recipe that it was fitted to."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import fastsim
+from learners.fresh_noise import NOISY, FreshNoiseLoader
 from learners.loader import Loader
 from learners.models import MODELS
 from learners.parts import Encoder, Learner, State
@@ -19,7 +20,7 @@ from learners.storage import read_model, write_model
 _BLOCK_VALUES = 2**20
 _REFERENCE_ROWS = 8
 # A model does not care how rows were drawn or stored. It may also be tried on other gas.
-_FREE_KEYS = ("design", "held_out_every", "arrays", "priors", "igm")
+_FREE_KEYS = ("design", "held_out_every", "arrays", "priors", "group_size", "igm")
 
 
 def point_estimate(prediction: np.ndarray | Posterior) -> np.ndarray:
@@ -43,23 +44,40 @@ class Model:
     def __repr__(self) -> str:
         return f"<{self.name} model of {', '.join(self.parameter_names)}>"
 
+    def _other_noise(self, data: fastsim.Dataset) -> dict[str, Any]:
+        """The model's settings of the forest's instrument, where they differ from the dataset's."""
+        keys = fastsim.ForestInstrument.KEYS if self.recipe.probe == data.recipe.probe == "forest" else ()
+        return {
+            key: getattr(self.recipe, key) for key in keys if getattr(self.recipe, key) != getattr(data.recipe, key)
+        }
+
     def loader(self, data: fastsim.Dataset, **options: Any) -> Loader:
-        """A loader of what the model reads from this dataset."""
-        arrays = ["params", *self.encoder.arrays(data.array_names)]
-        widest = max(np.prod(data[name].shape[1:]) for name in arrays if name in data.array_names)
-        return Loader(data, arrays, batch_rows=int(np.clip(_BLOCK_VALUES // widest, 1, 4096)), **options)
+        """A loader of what the model reads. Noise that the dataset lacks is drawn over its clean sightlines."""
+        arrays = ["params", *self.encoder.arrays()]
+        options["batch_rows"] = int(np.clip(_BLOCK_VALUES // len(self.axes["frequency_mhz"]), 1, 4096))
+        if NOISY in arrays and (self._other_noise(data) or NOISY not in data.array_names):
+            return FreshNoiseLoader(data, arrays, self._other_noise(data), **options)
+        return Loader(data, arrays, **options)
 
-    def unit_parameters(self, data: fastsim.Dataset, params: np.ndarray) -> np.ndarray:
-        """The free parameters of each group of rows, scaled so that their priors are [0, 1]."""
+    def examples(self, loader: Loader, rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Features of observations of `rows` rows, and their free parameters with each prior scaled to [0, 1]."""
+        data, group = loader.data, loader.data.group_size
         columns = [data.parameter_names.index(name) for name in self.parameter_names]
-        return (params[:: data.group_size, columns] - self.low) / (self.high - self.low)
+        for batch in loader:
+            if group % rows:
+                kept = np.arange(len(batch["params"])) % group < group // rows * rows
+                batch = {name: array[kept] for name, array in batch.items()}
+            yield (
+                self.encoder.encode(batch, rows),
+                (batch["params"][::rows, columns] - self.low) / (self.high - self.low),
+            )
 
-    def check_fits(self, data: fastsim.Dataset) -> None:
+    def check_fits(self, data: fastsim.Dataset, fresh_noise: bool = False) -> None:
         """Raise InputError unless the dataset's observations are of the kind that the model was trained on."""
         faults = [
             f"{key} = {theirs}, not {ours}"
             for key, (ours, theirs) in fastsim.recipe_differences(self.recipe, data.recipe).items()
-            if key.partition(".")[0] not in _FREE_KEYS
+            if key.partition(".")[0] not in (*_FREE_KEYS, *(self._other_noise(data) if fresh_noise else ()))
         ]
         if not faults and not np.allclose(self.axes["frequency_mhz"], data["frequency_mhz"], rtol=1e-7):
             faults.append("other frequencies")
@@ -84,14 +102,17 @@ class Model:
         """What the learner says, with each prior scaled to [0, 1]."""
         return self.learner.predict(self._features(observations))
 
+    def estimate(self, observations: ArrayLike) -> np.ndarray:
+        features = self._features(observations)
+        blocks = np.array_split(features, -(-len(features) // 512))
+        return self.low + (self.high - self.low) * np.vstack([point_estimate(self.learner.predict(b)) for b in blocks])
+
     def predict(self, observations: ArrayLike) -> np.ndarray:
         """Best estimates, (observations, parameters), in the order of `parameter_names`.
 
         A global observation is a spectrum in K. A forest observation is 1 - F, as (sightlines, channels).
         """
-        features = self._features(observations)
-        blocks = np.array_split(features, -(-len(features) // 4096))
-        return self.low + (self.high - self.low) * np.vstack([point_estimate(self.learner.predict(b)) for b in blocks])
+        return self.estimate(observations)
 
     def posterior(self, observations: ArrayLike) -> Posterior:
         """The posterior of each observation, for a model that has error bars."""

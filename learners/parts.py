@@ -3,6 +3,7 @@
 Both keep all that they learn in `state`, a dict of arrays, which is all that is saved of them.
 """
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,6 +20,12 @@ from learners.posterior import Posterior
 State = dict[str, np.ndarray]
 
 
+def threads() -> int:
+    """The CPUs that a fit may use, within OMP_NUM_THREADS if the user has set it."""
+    wanted = os.environ.get("OMP_NUM_THREADS", "")
+    return min(fastsim.available_cpus(), int(wanted) or 1) if wanted.isdigit() else fastsim.available_cpus()
+
+
 @dataclass(frozen=True)
 class Training:
     """How a fit is run."""
@@ -32,6 +39,7 @@ class Training:
 
 class Part:
     defaults: ClassVar[dict[str, Any]] = {}  # its settings; None where the value follows from the data
+    choices: ClassVar[dict[str, tuple[str, ...]]] = {}
 
     def __init__(self, recipe: fastsim.Recipe, axes: Mapping[str, np.ndarray], settings: Mapping[str, Any]) -> None:
         self.recipe: Any = recipe
@@ -42,21 +50,31 @@ class Part:
 
 
 class Encoder(Part, ABC):
+    @property
+    def observation_rows(self) -> int:
+        """How many of a dataset's rows make one observation in training."""
+        return 1
+
+    def check_rows(self, rows: int) -> None:
+        """Raise InputError unless it takes observations of that many rows."""
+        if rows != self.observation_rows:
+            raise fastsim.InputError(f"the model takes observations of {self.observation_rows} sightlines, not {rows}")
+
     @abstractmethod
-    def arrays(self, stored: list[str]) -> list[str]:
-        """The arrays that it reads from a dataset which has those `stored`."""
+    def arrays(self) -> list[str]:
+        """Those that it reads from a dataset."""
 
     @abstractmethod
     def fit(self, loader: Loader, training: Training) -> None:
         """Learn from the loader's training rows."""
 
     @abstractmethod
-    def encode(self, batch: Mapping[str, np.ndarray], group_size: int) -> np.ndarray:
-        """Features of each group of a dataset's rows, (groups, features)."""
+    def encode(self, batch: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
+        """Features of each observation of `rows` rows, (observations, features)."""
 
     @abstractmethod
     def as_rows(self, observations: np.ndarray) -> tuple[dict[str, np.ndarray], int]:
-        """A user's array as a batch and its group size. Raises InputError if it does not fit."""
+        """A user's array as a batch, and the rows in an observation. Raises InputError if it does not fit."""
 
 
 class Learner(Part, ABC):

@@ -8,10 +8,6 @@ from scipy.special import logsumexp, ndtr, ndtri
 EDGE = 1e-4  # of a prior's range: values nearer to its ends count as this near
 
 
-def probit(unit: np.ndarray) -> np.ndarray:
-    return ndtri(np.clip(unit, EDGE, 1 - EDGE))
-
-
 @dataclass(frozen=True)
 class Posterior:
     """One posterior for each of n observations, over p parameters, as a mixture of k Gaussians.
@@ -21,7 +17,7 @@ class Posterior:
     """
 
     weights: np.ndarray  # (n, k)
-    centres: np.ndarray  # (n, k, p)
+    centres: np.ndarray  # (n, k, p), or (1, k, p) if all observations share them
     widths: np.ndarray  # (n, k, p)
     correlation: np.ndarray | None = None  # its Cholesky factor, (n, k, p, p)
     bounded: bool = False
@@ -38,14 +34,19 @@ class Posterior:
         return replace(self, widths=self.widths * factor)
 
     def _average(self, values: np.ndarray) -> np.ndarray:
-        return np.einsum("nk,nkp->np", self.weights, values)
+        return (self.weights[:, None] @ values)[:, 0]
+
+    def _to_unit(self, inner: np.ndarray) -> np.ndarray:
+        return ndtr(inner) if self.bounded else inner
+
+    def _from_unit(self, unit: np.ndarray) -> np.ndarray:
+        return ndtri(np.clip(unit, EDGE, 1 - EDGE)) if self.bounded else unit
 
     def _outward(self, inner: np.ndarray) -> np.ndarray:
-        return self.low + (self.high - self.low) * (ndtr(inner) if self.bounded else inner)
+        return self.low + (self.high - self.low) * self._to_unit(inner)
 
     def _inward(self, params: np.ndarray) -> np.ndarray:
-        unit = (params - self.low) / (self.high - self.low)
-        return probit(unit) if self.bounded else unit
+        return self._from_unit((params - self.low) / (self.high - self.low))
 
     def _below(self, inner: np.ndarray) -> np.ndarray:
         return self._average(ndtr((inner[:, None] - self.centres) / self.widths))
@@ -70,13 +71,30 @@ class Posterior:
 
     def sample(self, count: int, seed: int = 0) -> np.ndarray:
         """Draws from the joint posterior, (n, count, p)."""
-        rng, (n, k, p) = np.random.default_rng(seed), self.centres.shape
-        chosen = (rng.random((n, count, 1)) > self.weights.cumsum(axis=1)[:, None, :-1]).sum(axis=2)
-        normals, draws = rng.standard_normal((n, count, p)), np.zeros((n, count, p))
-        for i in range(k):
-            z = normals if self.correlation is None else normals @ self.correlation[:, i].mT
-            np.copyto(draws, self.centres[:, i, None] + self.widths[:, i, None] * z, where=chosen[..., None] == i)
-        return self._outward(draws)
+        rng, (n, k), p = np.random.default_rng(seed), self.weights.shape, self.centres.shape[2]
+        edges = self.weights.cumsum(axis=1)
+        chosen = np.array([edge.searchsorted(rng.random(count)) for edge in edges]).clip(max=k - 1)
+        picks, z = (np.arange(n)[:, None] % len(self.centres), chosen), rng.standard_normal((n, count, p))
+        if self.correlation is not None:
+            z = np.stack([np.vecdot(self.correlation[..., row, :][picks], z) for row in range(p)], axis=-1)
+        return self._outward(self.centres[picks] + self.widths[picks] * z)
+
+    def weighted_points(self, each: int) -> tuple[np.ndarray, np.ndarray]:
+        """A quadrature rule for one or two parameters: points (n, k x each, p) and their weights.
+
+        Each Gaussian gets a sunflower spiral.
+        """
+        (n, k, p), share = self.centres.shape, (np.arange(each)[:, None] + 0.5) / each
+        spiral = np.sqrt(-2 * np.log(share)) * np.exp(1j * np.pi * (5**0.5 - 1) * share * each)
+        z = ndtri(share) if p == 1 else np.hstack([spiral.real, spiral.imag])
+        z = z if self.correlation is None else z @ self.correlation.mT
+        points = self._outward(self.centres[:, :, None] + self.widths[:, :, None] * z)
+        return points.reshape(n, k * each, p), np.repeat(self.weights / each, each, axis=1)
+
+    def credibility(self, params: np.ndarray) -> np.ndarray:
+        """The probability of the smallest joint region that holds `params`, (n,), for one or two parameters."""
+        points, weights = self.weighted_points(89)
+        return (weights * (self.log_density(points) > self.log_density(params)[:, None])).sum(axis=1)
 
     def log_density(self, params: np.ndarray) -> np.ndarray:
         """ln of the joint density at `params`, which is (n, p) or (n, points, p)."""

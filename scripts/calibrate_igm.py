@@ -81,6 +81,10 @@ def fit_temperatures(coefficients, published, boxes):
     pattern = boxes[:, 2].ravel()[np.argsort(boxes[:, 1], axis=None)]
     running_mean = pattern.cumsum(dtype=float) / np.arange(1, len(pattern) + 1)
 
+    shares = np.linspace(0.02, 0.98, 49)
+    shade = 1 - running_mean[(shares * len(pattern)).astype(int)]
+    coefficients = fitted(coefficients, ["void_shade"], lambda trial: trial.void_shade * (1 - shares) ** 0.75 - shade)
+
     def residuals(trial):
         share, _, floor_k, heating_k = heating.neutral_state(x_hi, log_fx, trial).astype(float).T
         return np.log((floor_k + heating_k * running_mean[(share * (len(pattern) - 2)).astype(int)]) / mean_k)

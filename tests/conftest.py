@@ -1,8 +1,11 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from tests.helpers import SMALL_IGM, make, toy_gas, write_skewers
 
+os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

@@ -23,7 +23,7 @@ class SpectrumEncoder(Encoder):
     def observed(self) -> str:
         return "spectrum" if self.has_foreground else "signal"
 
-    def arrays(self, stored: list[str]) -> list[str]:
+    def arrays(self) -> list[str]:
         return [self.observed]
 
     def as_rows(self, observations: np.ndarray) -> tuple[dict[str, np.ndarray], int]:
@@ -34,7 +34,7 @@ class SpectrumEncoder(Encoder):
             raise fastsim.InputError("the model takes sky temperatures in K, with the foreground, which are positive")
         return {self.observed: spectra}, 1
 
-    def encode(self, batch: Mapping[str, np.ndarray], group_size: int) -> np.ndarray:
+    def encode(self, batch: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
         return self._features(batch[self.observed])
 
     @abstractmethod

@@ -33,8 +33,14 @@ _SPECTRA = {
 _FEWER = {"components": 18}  # a kernel cannot ignore components that are mostly noise
 
 
-def _published(summary: str, learner: str) -> Method:
+def _tripathi(summary: str, learner: str) -> Method:
     return Method(f"Tripathi et al.: {summary}", learner, {"paper": _SPECTRA["paper"]} | _SPECTRA, published=True)
+
+
+def _patil(summary: str, encoder: str, **likelihood: bool) -> Method:
+    learner = "power_likelihood:PowerLikelihood" if likelihood else "boosting:BoostedTrees"
+    settings: dict[str, Any] = dict(likelihood) or {"rounds": 100, "depth": 6, "learning_rate": 0.3}  # section 4.1
+    return Method(f"Patil et al.: {summary}", learner, {"paper": encoder}, settings, published=True)
 
 
 MODELS: dict[str, dict[str, Method]] = {
@@ -48,17 +54,22 @@ MODELS: dict[str, dict[str, Method]] = {
         ),
         "random-forest": Method("a forest for each parameter", "random_forests:StreamingForest", _SPECTRA),
         "xgboost": Method("gradient-boosted trees", "boosting:BoostedTrees", _SPECTRA),
-        "paper-rfr": _published("the random forest", "random_forests:PaperForest"),
-        "paper-gpr": _published("the exact Gaussian process, with error bars", "exact_kernels:ExactGaussianProcess"),
-        "paper-svr": _published("exact support vector regression", "exact_kernels:ExactSupportVectors"),
-        "paper-ann": _published("the 64-27-18 network", "published_networks:PaperNetwork"),
-        "paper-moments": _published("the moment network, with error bars", "published_networks:MomentNetwork"),
+        "paper-rfr": _tripathi("the random forest", "random_forests:PaperForest"),
+        "paper-gpr": _tripathi("the exact Gaussian process, with error bars", "exact_kernels:ExactGaussianProcess"),
+        "paper-svr": _tripathi("exact support vector regression", "exact_kernels:ExactSupportVectors"),
+        "paper-ann": _tripathi("the 64-27-18 network", "published_networks:PaperNetwork"),
+        "paper-moments": _tripathi("the moment network, with error bars", "published_networks:MomentNetwork"),
     },
     "forest": {
         "posterior": Method(
-            "a network that gives a calibrated joint posterior",
-            "mixture:MixtureNetwork",
-            {"summaries": "sightlines:MeanSummaries"},
+            "a calibrated joint posterior from 1 to 50 sightlines",
+            "pooling:PoolingNetwork",
+            {"statistics": "sightlines:Statistics"},
         ),
+        "a1": _patil("Gaussian likelihood of the noisy power", "sightlines:PowerAndNoise", subtract_noise=False),
+        "a2": _patil("the same with the noise subtracted", "sightlines:PowerAndNoise", subtract_noise=True),
+        "b1": _patil("XGBoost on the noisy power", "sightlines:MeanPower"),
+        "b2": _patil("XGBoost on the power after a U-Net has denoised", "denoising:DenoisedPower"),
+        "b3": _patil("XGBoost on the U-Net's latent features", "denoising:LatentFeatures"),
     },
 }

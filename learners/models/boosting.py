@@ -8,7 +8,7 @@ import xgboost
 
 import fastsim
 from learners.examples import Examples
-from learners.parts import Learner, Training
+from learners.parts import Learner, Training, threads
 
 _BLOCK_ROWS = 2**15
 
@@ -50,17 +50,16 @@ class BoostedTrees(Learner):
                 f"Using {affordable:,} of the {len(examples):,} training examples; a larger --memory uses more."
             )
             examples = examples.part(0, affordable)
-        threads = fastsim.available_cpus()
         options = {"max_depth": self.settings["depth"], "eta": self.settings["learning_rate"], "seed": training.seed}
-        options |= {"nthread": threads, "device": "cpu" if training.device == "auto" else training.device}
+        options |= {"nthread": threads(), "device": "cpu" if training.device == "auto" else training.device}
         with fastsim.Progress("Boosting", self.settings["rounds"], "rounds", quiet=training.quiet) as progress:
-            data = xgboost.QuantileDMatrix(_Feed(examples), nthread=threads)
+            data = xgboost.QuantileDMatrix(_Feed(examples), nthread=threads())
             booster = xgboost.train(options, data, self.settings["rounds"], callbacks=[_Report(progress)])
         self.state = {"booster": np.frombuffer(booster.save_raw("ubj"), np.uint8)}
 
     @cached_property
     def booster(self) -> xgboost.Booster:
-        return xgboost.Booster({"device": "cpu"}, model_file=bytearray(self.state["booster"]))
+        return xgboost.Booster({"device": "cpu", "nthread": threads()}, model_file=bytearray(self.state["booster"]))
 
     def predict(self, features: np.ndarray) -> np.ndarray:
         return self.booster.inplace_predict(features.astype(np.float32)).reshape(len(features), -1)

@@ -10,7 +10,7 @@ from scipy.linalg import cho_solve, cholesky, lapack
 import fastsim
 from learners.examples import Examples
 from learners.models.kernel_machines import KernelMachine, kernel_matrix
-from learners.parts import Training
+from learners.parts import Training, threads
 
 _HYPERPARAMETER_ROWS = 1000
 # (epsilon, C) of table 1, whose rows we take to be in the order of table 2. Its other columns do not affect an
@@ -102,6 +102,6 @@ class ExactSupportVectors(_Exact):
             svr.fit(matrix, unit[:, column])
             weights[svr.support_, column], offset[column] = svr.dual_coef_[0], svr.intercept_[0]
 
-        with ThreadPoolExecutor(fastsim.available_cpus()) as pool:
+        with ThreadPoolExecutor(threads()) as pool:
             list(pool.map(fit_one, range(len(offset)), self.parameter_names))
         self.state = {"metric": np.array(metric), "centres": features * metric, "weights": weights, "offset": offset}

@@ -1,6 +1,7 @@
 """The networks of Tripathi et al. The paper gives no optimiser or length of training; those are ours."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -35,7 +36,7 @@ class PaperNetwork(Learner):
         sizes, weights = (examples.features, *self.hidden, self.outputs_per_parameter * examples.targets), State()
         for layer in range(4):
             weights |= new_layer(rng, str(layer), sizes[layer], sizes[layer + 1])
-        batches = lambda rng: examples.batches(settings["batch"], rng)  # noqa: E731
+        batches = partial(examples.batches, settings["batch"])
         self.state = descend(weights, self._loss, batches, settings, training, adam_step)
 
     def predict(self, features: np.ndarray) -> np.ndarray | Posterior:

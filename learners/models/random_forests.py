@@ -6,7 +6,7 @@ import numpy as np
 
 import fastsim
 from learners.examples import Examples
-from learners.parts import Learner, State, Training
+from learners.parts import Learner, State, Training, threads
 
 _NODE_BYTES = 16  # beside its values
 _BLOCK_ROWS = 50_000
@@ -18,7 +18,7 @@ class _Forest(Learner):
     def _grow(self, features: np.ndarray, unit: np.ndarray, trees: int, seed: int, **options: Any) -> list[State]:
         from sklearn.ensemble import RandomForestRegressor
 
-        forest = RandomForestRegressor(trees, random_state=seed % 2**32, n_jobs=fastsim.available_cpus(), **options)
+        forest = RandomForestRegressor(trees, random_state=seed % 2**32, n_jobs=threads(), **options)
         grown = []
         for estimator in forest.fit(features, unit.squeeze()).estimators_:
             tree = estimator.tree_

@@ -10,12 +10,9 @@ from fastsim.probes.base import Array, Axis, Probe, Rows
 from fastsim.probes.forest.cosmology import LIGHT_KMS, LINE_MHZ
 from fastsim.probes.forest.gas import GasSource
 from fastsim.probes.forest.igm.source import BuiltInGas
+from fastsim.probes.forest.instrument import ForestInstrument
 from fastsim.probes.forest.recipe import ForestRecipe
-from fastsim.probes.forest.summaries import ForestSummaries
-from fastsim.probes.forest.telescopes import TELESCOPES, flux_noise_mjy
 from fastsim.probes.forest.user_gas import UserGas
-
-_SOURCE_PIVOT_MHZ = 147
 
 
 class ForestProbe(Probe):
@@ -33,17 +30,13 @@ class ForestProbe(Probe):
         band_kms = LIGHT_KMS * (1 - line_mhz / (line_mhz + channel_mhz * recipe.channels))
         self.skewers = int(np.ceil(band_kms / (self.gas.cells * self.gas.cell_kms)))
 
-        sensitivity = TELESCOPES[recipe.telescope] if isinstance(recipe.telescope, str) else recipe.telescope
-        noise_mjy = flux_noise_mjy(sensitivity, frequency_mhz, recipe.channel_khz, recipe.hours, recipe.polarisations)
-        source_mjy = recipe.flux_density_mjy * (frequency_mhz / _SOURCE_PIVOT_MHZ) ** recipe.spectral_index
-        self.noise_rms = (noise_mjy / source_mjy).astype(np.float32)
-
+        self.instrument = ForestInstrument(recipe, frequency_mhz)
         self.row_seconds = 1e-8 * recipe.channels + 4e-8 * self.skewers * self.gas.cells
-        self.summaries = ForestSummaries(recipe.channels, channel_mhz)
+        self.summaries = self.instrument.summaries
         self.axes = {
             "frequency_mhz": Axis(frequency_mhz, "MHz"),
             "k": Axis(self.summaries.k, "1/MHz"),
-            "noise_rms": Axis(self.noise_rms, "1"),
+            "noise_rms": Axis(self.instrument.noise_rms, "1"),
         }
         moments = self.summaries.moment_names
         clean = {
@@ -65,7 +58,6 @@ class ForestProbe(Probe):
 
     def fill(self, rows: Rows, out: Mapping[str, np.ndarray], scratch: Path) -> None:
         from fastsim.probes.forest.absorption import absorb
-        from fastsim.probes.forest.summary_kernels import add_noise
 
         count, source = len(rows.params), self.gas
         gas, skewers = source.sightlines(rows, uniforms(self.seed, "skewers", rows.first, count, self.skewers), scratch)
@@ -84,7 +76,7 @@ class ForestProbe(Probe):
             clean,
         )
         if any(name.startswith("noisy_") for name in out):
-            add_noise(clean, self.noise_rms, self.seed, rows.first, noisy)
+            self.instrument.observe(clean, self.seed, rows.first, noisy)
         for prefix, spectra in ("", clean), ("noisy_", noisy):
             names = f"{prefix}power", f"{prefix}moments"
             if any(name in out for name in names):

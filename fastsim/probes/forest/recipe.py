@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from fastsim.probes.forest.cosmology import Cosmology
+from fastsim.probes.forest.igm import heating
 from fastsim.probes.forest.telescopes import TELESCOPES, Sensitivity, read_sensitivity
 from fastsim.settings import Count, Number, Parameter, Recipe, Settings, UserPath, known_name
 
@@ -87,6 +89,14 @@ class ForestRecipe(Recipe):
 
     def parameters(self) -> dict[str, Parameter]:
         return _PARAMETERS
+
+    def x_hi_ceiling(self, log_fx: np.ndarray) -> np.ndarray:
+        """The edge of the prior, beyond which X-rays leave no such gas. A user's own gas has none."""
+        return np.ones_like(log_fx) if self.igm.source else heating.prior_ceiling(log_fx)
+
+    def neutral_temperature_k(self, x_hi: np.ndarray, log_fx: np.ndarray) -> np.ndarray:
+        """The mean temperature of the neutral gas in the built-in IGM."""
+        return heating.mean_temperature_k(x_hi, log_fx)
 
     def array_names(self) -> tuple[str, ...]:
         return "absorption", "power", "moments", "noisy_absorption", "noisy_power", "noisy_moments", "skewers"

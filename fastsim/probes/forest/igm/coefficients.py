@@ -19,5 +19,8 @@ class Coefficients:
     xray_ionisation: float = 0.03302  # x_e / (1 - x_e) of neutral gas at f_X = 1
     xray_ionisation_index: float = 0.8222  # its power of f_X
 
+    # Against our own boxes, to state a temperature without one.
+    void_shade: float = 0.1  # how much less than the mean the last neutral gas is heated
+
 
 CALIBRATED = Coefficients()

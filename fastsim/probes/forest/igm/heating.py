@@ -30,3 +30,9 @@ def neutral_state(x_hi: np.ndarray, log_fx: np.ndarray, coefficients: Coefficien
     heating_k = coefficients.xray_heating_k * 10**log_fx * to_heat**coefficients.heat_share_index
     heating_k *= np.exp(coefficients.xray_gain * (1 - share))
     return np.stack([share, 1 - electrons, floor_k, heating_k], axis=-1).astype(np.float32)
+
+
+def mean_temperature_k(x_hi: np.ndarray, log_fx: np.ndarray, coefficients: Coefficients = CALIBRATED) -> np.ndarray:
+    """Of the neutral gas, which lies far from the sources and so is heated less than the mean."""
+    share, _, floor_k, heating_k = np.moveaxis(neutral_state(x_hi, log_fx, coefficients).astype(float), -1, 0)
+    return floor_k + heating_k * (1 - coefficients.void_shade * (1 - share) ** 0.75)

@@ -14,6 +14,7 @@ from fastsim.probes.forest.gas import Gas, GasSource
 from fastsim.probes.forest.igm import heating
 from fastsim.probes.forest.recipe import SKEWER_SPACING, ForestRecipe, Igm
 
+_BOX_MODULES = ("box", "coefficients", "kernels", "linear")  # whose code decides what a box holds
 _CACHE_BYTES = 2 * 10**9
 _X_HI_TOLERANCE = 0.005
 _FIRST_TEST_BOX = 2**16  # so that the number of training boxes changes no test box
@@ -48,7 +49,7 @@ class BuiltInGas(GasSource):
         self.memory_bytes = 36 * igm.cells**3
         self.scratch_bytes = len(self._numbers) * self._per_box * 16 * igm.cells
         self.file_seconds = 3 * (igm.cells / 256) ** 3
-        code = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+        code = b"".join(Path(__file__).with_name(f"{name}.py").read_bytes() for name in _BOX_MODULES)
         settings = igm.model_dump_json(include={"redshift", "box_mpc", "cells", "transverse_velocity", "cosmology"})
         self._key = hashlib.sha256(f"{settings} {seed}".encode() + code).hexdigest()[:24]
         self._check_possible({}, "priors: ")
