@@ -9,7 +9,7 @@ from typing import Any
 
 import fastsim
 
-from .running import DEFAULT_DATASETS, Commands, print_table, whole_number
+from .running import DEFAULT_DATASETS, Commands, add_reading_options, print_table, reading_options, whole_number
 
 _SBATCH_OPTIONS = ("time", "partition", "account", "mem")
 
@@ -119,10 +119,26 @@ def _add_cluster_options(parser: argparse.ArgumentParser) -> None:
 
 def _recipe(arguments: argparse.Namespace) -> None:
     if arguments.name:
-        recipe = fastsim.load_recipe(arguments.name, dict(map(fastsim.parse_setting, arguments.set)))
+        settings = dict(map(fastsim.parse_setting, arguments.set))
+        recipe = fastsim.load_recipe(arguments.name, settings)
+        if arguments.like:
+            spectra = fastsim.read_spectra(
+                arguments.like, several=recipe.probe == "forest", **reading_options(arguments)
+            )
+            hours, recipe = recipe.hours, fastsim.recipe_like(recipe, spectra, match_noise="hours" not in settings)
+            if recipe.hours != hours:
+                fastsim.say(
+                    f"hours = {recipe.hours:g} gives the noise that the file has; --set hours=H overrides that."
+                )
         print(fastsim.recipe_toml(recipe), end="")
     else:
         print_table((name, description) for name, (description, _) in fastsim.BUILT_IN.items())
+
+
+def _plot(arguments: argparse.Namespace) -> None:
+    data = fastsim.open(arguments.dataset)
+    fastsim.plot(data, figure := arguments.out or Path(f"{data.path.name}.png"))
+    print(figure)
 
 
 def _info(arguments: argparse.Namespace) -> None:
@@ -144,7 +160,7 @@ def _info(arguments: argparse.Namespace) -> None:
     print()
     arrays = [(name, data[name].shape, data[name].dtype, data[name].units) for name in data.array_names]
     axes = [
-        (name, axis.values.shape, f"{axis.values[0]:.6g} to {axis.values[-1]:.6g}", axis.units)
+        (name, axis.values.shape, f"{axis.values.min():.6g} to {axis.values.max():.6g}", axis.units)
         for name, axis in manifest.axes.items()
         if axis.values.size
     ]
@@ -163,6 +179,13 @@ def _parser() -> Commands:
     recipe = parser.command("recipe", _recipe, "list the built-in recipes, or print one as TOML to edit")
     recipe.add_argument("name", nargs="?", help="a built-in name or a TOML file")
     recipe.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override a key")
+
+    recipe.add_argument("--like", type=Path, metavar="FILE", help="take the channels, flags and noise of this spectrum")
+    add_reading_options(recipe)
+
+    plot = parser.command("plot", _plot, "draw a gallery and summary of a dataset")
+    plot.add_argument("dataset", type=Path, metavar="DIR")
+    plot.add_argument("-o", "--out", type=Path, metavar="FILE", help="a .png, .pdf or .svg (default: DIR's name, here)")
 
     parser.command("info", _info, "describe a dataset").add_argument("dataset", type=Path, metavar="DIR")
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import fastsim
 import learners
 
 from .observation_commands import add_observation_commands
-from .running import DEFAULT_DATASETS, Commands, print_table, whole_number
+from .running import DEFAULT_DATASETS, Commands, draw, print_table, whole_number
 
 
 def _add_memory(parser: argparse.ArgumentParser, memory: str = "1GB") -> None:
@@ -79,12 +80,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
         _print_scores(scores.as_dict())
     model = arguments.model.resolve()
     on = f"on-{arguments.dataset.resolve().name}" if arguments.dataset else "scores"
-    figure = arguments.figure or model.with_name(f"{model.name}-{on}.png")
-    try:
-        learners.plot_scores(scores, figure)
-        fastsim.say(f"Figure: {figure}")
-    except OSError as error:
-        fastsim.say(f"No figure: {figure} cannot be written ({error.strerror}); choose a place with --figure.")
+    draw(partial(learners.plot_scores, scores), arguments.figure or model.with_name(f"{model.name}-{on}.png"))
 
 
 def _models(arguments: argparse.Namespace) -> None:

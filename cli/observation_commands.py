@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import sys
+from functools import partial
 from pathlib import Path
 
 import fastsim
 import learners
 
-from .running import Commands, print_table, whole_number
+from .running import Commands, add_reading_options, draw, print_table, reading_options, whole_number
 
 
 def _new_folder(wanted: Path | None, default: Path) -> Path:
@@ -19,10 +21,12 @@ def _new_folder(wanted: Path | None, default: Path) -> Path:
 
 
 def _sample(arguments: argparse.Namespace) -> None:
-    spectrum_k = fastsim.open(arguments.file)["spectrum"][arguments.row]
+    source = arguments.source
+    if arguments.set:
+        source = fastsim.load_recipe(source, dict(map(fastsim.parse_setting, arguments.set)))
     out = _new_folder(arguments.out, Path("chains", arguments.file.resolve().stem))
     options = {name: getattr(arguments, name) for name in ("samples", "max_seconds", "seed")}
-    chain = learners.sample(arguments.source, spectrum_k, save=out / "chain.h5", **options)
+    chain = learners.sample_file(source, arguments.file, reading_options(arguments), save=out / "chain.h5", **options)
     summary = chain.as_dict()
     if arguments.json:
         print(json.dumps(summary, indent=1))
@@ -39,11 +43,39 @@ def _sample(arguments: argparse.Namespace) -> None:
     fastsim.say(f"Saved: {', '.join(map(str, [out / 'chain.h5', *learners.plot_chain(chain, out)]))}")
 
 
+def _predict(arguments: argparse.Namespace) -> None:
+    model = learners.load(arguments.model)
+    answers = learners.answer_files(model, arguments.files, first=arguments.first, **reading_options(arguments))
+    if arguments.json:
+        results = [answer.as_dict() for answer in answers]
+        print(json.dumps(results[0] if len(results) == 1 else results, indent=1))
+    for answer in answers if not arguments.json else ():
+        print(answer.name)
+        columns = [key for key in next(iter(answer.values.values())) if key != "median"]
+        rows = ([name, *(f"{row[key]:.6g}" for key in columns)] for name, row in answer.values.items())
+        print_table([["parameter", *columns], *rows])
+        print(answer.note, end="\n" * bool(answer.note))
+    if not arguments.no_figure:
+        sys.stdout.flush()
+        figure = arguments.figure or Path(f"{arguments.files[0].resolve().stem}-fit.png")
+        draw(partial(learners.plot_answer, answers[0]), figure)
+
+
 def add_observation_commands(parser: Commands) -> None:
+    predict = parser.command("predict", _predict, "infer the parameters of observed spectra, or refuse and say why")
+    predict.add_argument("model", type=Path, metavar="MODEL")
+    predict.add_argument("files", type=Path, nargs="+", metavar="FILE", help="forest sightlines make one observation")
+    add_reading_options(predict)
+    predict.add_argument("--first", type=whole_number, metavar="N", help="take only the first N spectra or sightlines")
+    predict.add_argument("--json", action="store_true", help="print one JSON object, or a list for several spectra")
+    predict.add_argument("--figure", type=Path, metavar="PATH", help="of the first observation (default: FILE-fit.png)")
+    predict.add_argument("--no-figure", action="store_true")
+
     sample = parser.command("sample", _sample, "run MCMC on the exact likelihood of one global spectrum")
     sample.add_argument("source", metavar="MODEL", help="a model, whose posterior starts the walkers, or a recipe")
     sample.add_argument("file", type=Path, metavar="FILE", help="a spectrum, or a dataset")
-    sample.add_argument("--row", type=whole_number, default=0, help="which spectrum, if there are several (default: 0)")
+    add_reading_options(sample)
+    sample.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override a key of the recipe")
     sample.add_argument("--samples", type=whole_number, default=1000, help="effective samples wanted (default: 1000)")
     sample.add_argument("--max-seconds", type=float, default=120, help="stop then, converged or not (default: 120)")
     sample.add_argument("--seed", type=whole_number, default=0)

@@ -5,7 +5,8 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
 import fastsim
 
@@ -79,3 +80,24 @@ class Commands:
         finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--column", metavar="NAME", help="all or part of the spectrum's heading, where that is not clear")
+    add("--unit", help="K, mK, mJy, Jy, flux (normalised) or absorption (1 - F), where the file does not say")
+    add("--frequency-unit", metavar="UNIT", help="Hz, kHz, MHz or GHz (default: from the header or the values)")
+    add("--row", type=whole_number, help="take only this spectrum of the file, or observation of a dataset, from 0")
+
+
+def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("column", "unit", "frequency_unit", "row")}
+
+
+def draw(plot: Callable[[Path], None], path: Path) -> None:
+    """A figure that cannot be written must not cost the result that was printed."""
+    try:
+        plot(path)
+        fastsim.say(f"Figure: {path}")
+    except OSError as error:
+        fastsim.say(f"No figure: {path} cannot be written ({error.strerror}); choose another place for it.")

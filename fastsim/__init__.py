@@ -12,6 +12,9 @@ __version__ = "0.1.0"
 __getattr__, __all__ = lazy_names(
     __name__,
     {
+        "channels": ("as_absorption", "in_kelvin", "on_channels", "recipe_like", "white_noise"),
+        "figures": ("label", "panels", "plot", "save_figure"),
+        "spectra_files": ("read_spectra",),
         "errors": ("DamagedShardError", "InputError", "OverBudgetError", "RunError"),
         "files": ("locked", "written_whole"),
         "probes.forest.absorption": ("forest_absorption",),

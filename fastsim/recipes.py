@@ -21,6 +21,10 @@ PROBES: dict[str, type[Recipe]] = {"global": GlobalRecipe, "forest": ForestRecip
 BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
     "global": ("The global signal under a foreground and radiometer noise.", {"probe": "global"}),
     "global-signal": ("The global signal alone.", {"probe": "global", "foreground": "none", "noise": False}),
+    "edges": (
+        "The flattened trough and five-term foreground of EDGES, on its band.",
+        {"probe": "global", "signal": "trough", "foreground": "edges", "band_mhz": (50, 100), "channels": 128},
+    ),
     "forest": ("The 21-cm forest, physically consistent.", {"probe": "forest"}),
     "forest-paper": (
         "The 21-cm forest as in the published data of Patil et al.",
@@ -115,6 +119,8 @@ def parse_setting(text: str) -> tuple[str, Any]:
 
 
 def _toml_value(value: Any) -> str:
+    if isinstance(value, Settings):
+        return f"{{{', '.join(f'{key} = {_toml_value(v)}' for key, v in value if v is not None)}}}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_toml_value, value))}]"
     return tomli_w.dumps({"v": value}).removeprefix("v = ").strip()

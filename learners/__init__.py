@@ -8,8 +8,10 @@ import fastsim
 __getattr__, __all__ = fastsim.lazy_names(
     __name__,
     {
+        "answers": ("answer_files",),
+        "guard": ("RefusedError",),
         "comparison": ("compare",),
-        "mcmc.sampling": ("sample",),
+        "mcmc.sampling": ("sample", "sample_file"),
         "mcmc.figures": ("plot_chain",),
         "fresh_noise": ("FreshNoiseLoader",),
         "reproduce.forest": ("reproduce_forest",),
@@ -17,7 +19,7 @@ __getattr__, __all__ = fastsim.lazy_names(
         "torch_data": ("TorchDataset",),
         "tuning": ("tune",),
         "evaluation": ("Scores", "evaluate"),
-        "figures": ("plot_comparison", "plot_scores"),
+        "figures": ("plot_answer", "plot_comparison", "plot_scores"),
         "fitting": ("fit",),
         "loader": ("Loader",),
         "model": ("Model", "load"),

@@ -1,4 +1,4 @@
-"""Figures of a model's scores."""
+"""Figures of scores and answers."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,30 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-import fastsim
+from fastsim import label, panels, save_figure
+from learners.answers import Answer
 from learners.comparison import Result
 from learners.evaluation import LEVELS, Scores
-
-
-def panels(count: int, columns: int = 4, inches: float = 3.1) -> tuple[Figure, list[Axes]]:
-    columns = min(columns, count)
-    rows = -(-count // columns)
-    figure = Figure(figsize=(inches * columns, 0.95 * inches * rows), layout="constrained")
-    return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
-
-
-def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
-    path = Path(path)
-    kind = path.suffix.lstrip(".").lower()
-    if kind not in ("png", "pdf", "svg"):
-        raise fastsim.InputError(f"{path}: a figure's name must end in .png, .pdf or .svg")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with fastsim.written_whole(path) as file:
-        figure.savefig(file, format=kind, dpi=110)
-
-
-def label(name: str, units: str) -> str:
-    return name if units == "1" else f"{name} [{units}]"
 
 
 def _against_truth(axes: Sequence[Axes], by_model: Mapping[str, Scores]) -> None:
@@ -105,3 +85,28 @@ def plot_comparison(results: Sequence[Result], folder: str | os.PathLike[str]) -
         paths.append(Path(folder, "learning-curves.png"))
         plot_learning_curves(results, paths[1])
     return paths
+
+
+def plot_answer(answer: Answer, path: str | os.PathLike[str]) -> None:
+    """The data, the fit and the residual; for the forest also the posterior."""
+    figure, frequency = Figure(figsize=(10, 6), layout="constrained"), answer.frequency_mhz
+    grid = figure.add_gridspec(2, 2, width_ratios=(2, 1e-3 if answer.draws is None else 1))
+    data, residual = figure.add_subplot(grid[0, 0]), figure.add_subplot(grid[1, 0], xlabel="frequency [MHz]")
+    if answer.observed.ndim == 1:
+        observed, fitted = answer.observed, answer.fitted
+        data.set(ylabel="temperature [K]", yscale="log" if np.nanmin(observed) > 0 else "linear")
+        residual.set(ylabel="residual [mK]")
+        residual.plot(frequency, 1e3 * (observed - fitted), linewidth=0.6)
+    else:
+        observed, fitted = 1 - answer.observed[0], 1 - answer.fitted[0]
+        data.set(ylabel="flux of the first sightline [relative]")
+        residual.set(ylabel="flux / continuum - 1")
+        residual.plot(frequency, observed / fitted - 1, linewidth=0.4)
+    data.plot(frequency, observed, ".", markersize=2, label="data")
+    data.plot(frequency, fitted, linewidth=1, label="best fit" if answer.observed.ndim == 1 else "continuum")
+    data.legend()
+    if answer.draws is not None:
+        posterior = figure.add_subplot(grid[:, 1], xlabel="x_hi", ylabel="log_fx", title="draws from the posterior")
+        posterior.plot(*answer.draws[:4000].T, ".", markersize=1.5, alpha=0.4)
+    figure.suptitle(answer.name[:100], parse_math=False)
+    save_figure(figure, path)

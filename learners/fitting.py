@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from learners.parts import Training, threads
 from learners.storage import CARD, LOCK, digest, own_files
 
 _FEWEST_EXAMPLES = 20
+_GUARD_ROWS = 10_000
 _LIBRARIES = ("fastsim21", "numpy", "scipy", "torch", "scikit-learn", "xgboost")
 
 
@@ -194,6 +196,7 @@ def fit(
             fastsim.say(f"{folder} already holds this model.")
         return existing
     with _claimed(folder), encoded(plan, folder, quiet) as (examples, training):
+        fitted.guard.fit(islice(plan.loader, max(1, _GUARD_ROWS // plan.loader.batch_rows)))
         fitted.learner.fit(examples, training)
         card["data"]["path_from_model"] = os.path.relpath(plan.loader.data.path, folder.absolute())
         card |= {"seconds": round(time.monotonic() - started, 1), "peak_bytes": _peak_bytes()}

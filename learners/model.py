@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 import fastsim
 from learners.fresh_noise import NOISY, FreshNoiseLoader
+from learners.guard import GUARDS, RefusedError
 from learners.loader import Loader
 from learners.models import MODELS
 from learners.parts import Encoder, Learner, State
@@ -19,8 +20,9 @@ from learners.storage import read_model, write_model
 
 _BLOCK_VALUES = 2**20
 _REFERENCE_ROWS = 8
+_MOST_FLAGGED = 0.95
 # A model does not care how rows were drawn or stored. It may also be tried on other gas.
-_FREE_KEYS = ("design", "held_out_every", "arrays", "priors", "group_size", "igm")
+_FREE_KEYS = ("design", "held_out_every", "arrays", "priors", "group_size", "first_channel_mhz", "igm")
 
 
 def point_estimate(prediction: np.ndarray | Posterior) -> np.ndarray:
@@ -40,6 +42,7 @@ class Model:
         method = MODELS[self.recipe.probe][self.name]
         self.encoder: Encoder = method.encoder_class(card["encoder"])(self.recipe, self.axes, card["settings"])
         self.learner: Learner = method.learner_class()(self.recipe, self.axes, card["settings"])
+        self.guard = GUARDS[self.recipe.probe](self.encoder)
 
     def __repr__(self) -> str:
         return f"<{self.name} model of {', '.join(self.parameter_names)}>"
@@ -88,35 +91,62 @@ class Model:
         if faults:
             raise fastsim.InputError(f"{data.path} does not fit the model: it has {faults[0]}; fit a model to it")
 
-    def _features(self, observations: ArrayLike) -> np.ndarray:
+    def _blocks(self, observations: ArrayLike) -> Iterator[tuple[dict[str, np.ndarray], int]]:
         values = np.asarray(observations)
-        if values.dtype.kind not in "fiu" or not values.size or not np.isfinite([values.min(), values.max()]).all():
-            raise fastsim.InputError("observations must be an array of finite numbers")
-        rows, group_size = self.encoder.as_rows(values)
-        count, width = next(iter(rows.values())).shape
-        step = max(1, _BLOCK_VALUES // width // group_size) * group_size
-        blocks = ({name: array[i : i + step] for name, array in rows.items()} for i in range(0, count, step))
-        return np.vstack([self.encoder.encode(block, group_size) for block in blocks])
+        if values.dtype.kind not in "fiu" or not values.size or not values.ndim:
+            raise fastsim.InputError("observations must be an array of numbers")
+        if np.isinf(values).any() or (np.isnan(values).mean(axis=-1) > _MOST_FLAGGED).any():
+            raise fastsim.InputError("observations must be finite, with NaN for flagged channels and some that are not")
+        batch, rows = self.encoder.as_rows(values)
+        count, width = next(iter(batch.values())).shape
+        step = max(1, _BLOCK_VALUES // width // rows) * rows
+        return (({name: array[i : i + step] for name, array in batch.items()}, rows) for i in range(0, count, step))
 
-    def raw_prediction(self, observations: ArrayLike) -> np.ndarray | Posterior:
+    def _reasons(self, batch: Mapping[str, np.ndarray], rows: int) -> list[str | None]:
+        reasons = self.guard.reasons(batch)
+        if rows > 1:
+            reasons = [reason and f"sightline {i % rows}: {reason}" for i, reason in enumerate(reasons)]
+        return [next(filter(None, reasons[i : i + rows]), None) for i in range(0, len(reasons), rows)]
+
+    def check(self, observations: ArrayLike) -> list[str | None]:
+        """For each observation, why the model would refuse it, or None."""
+        return [reason for block in self._blocks(observations) for reason in self._reasons(*block)]
+
+    def _features(self, observations: ArrayLike, check: bool) -> np.ndarray:
+        features: list[np.ndarray] = []
+        for batch, rows in self._blocks(observations):
+            reasons = self._reasons(batch, rows) if check else []
+            for number, reason in enumerate(reasons, sum(map(len, features))):
+                if reason:
+                    which = f"observation {number}" if features or len(reasons) > 1 else "this"
+                    raise RefusedError(f"{which} is not like the model's training data: {reason}")
+            features.append(self.encoder.encode(batch, rows))
+        return np.vstack(features)
+
+    def raw_prediction(self, observations: ArrayLike, check: bool = True) -> np.ndarray | Posterior:
         """What the learner says, with each prior scaled to [0, 1]."""
-        return self.learner.predict(self._features(observations))
+        return self.learner.predict(self._features(observations, check))
 
-    def estimate(self, observations: ArrayLike) -> np.ndarray:
-        features = self._features(observations)
+    def starting_points(self, observation: np.ndarray, count: int, seed: int) -> np.ndarray:
+        """Plausible parameters of one observation, with each prior scaled to [0, 1]."""
+        guess = self.raw_prediction(observation)
+        if isinstance(guess, Posterior):
+            return guess.sample(count, seed)[0].clip(0, 1)
+        return (guess + 0.05 * np.random.default_rng(seed).standard_normal((count, guess.shape[1]))).clip(0, 1)
+
+    def predict(self, observations: ArrayLike, *, check: bool = True) -> np.ndarray:
+        """Best estimates, (observations, parameters), in the order of `parameter_names`.
+
+        A global observation is a spectrum in K. A forest observation is 1 - F, as (sightlines, channels). NaN
+        marks a flagged channel. With `check`, data unlike the training set raise RefusedError.
+        """
+        features = self._features(observations, check)
         blocks = np.array_split(features, -(-len(features) // 512))
         return self.low + (self.high - self.low) * np.vstack([point_estimate(self.learner.predict(b)) for b in blocks])
 
-    def predict(self, observations: ArrayLike) -> np.ndarray:
-        """Best estimates, (observations, parameters), in the order of `parameter_names`.
-
-        A global observation is a spectrum in K. A forest observation is 1 - F, as (sightlines, channels).
-        """
-        return self.estimate(observations)
-
-    def posterior(self, observations: ArrayLike) -> Posterior:
+    def posterior(self, observations: ArrayLike, *, check: bool = True) -> Posterior:
         """The posterior of each observation, for a model that has error bars."""
-        prediction = self.raw_prediction(observations)
+        prediction = self.raw_prediction(observations, check)
         if not isinstance(prediction, Posterior):
             raise fastsim.InputError(f"the {self.name} model gives no error bars; the default model does")
         return replace(prediction, low=self.low, high=self.high)
@@ -127,7 +157,7 @@ class Model:
         reference: State = {"features": features, "answers": point_estimate(self.learner.predict(features))}
         self.card["settings"] = self.encoder.settings | self.learner.settings
         parts = {"axes": self.axes, "encoder": self.encoder.state, "learner": self.learner.state}
-        write_model(folder, self.card, {**parts, "reference": reference})
+        write_model(folder, self.card, {**parts, "guard": self.guard.state, "reference": reference})
         self.path = folder.absolute()
 
 
@@ -137,6 +167,7 @@ def load(path: str | os.PathLike[str]) -> Model:
     try:
         model = Model(card, states["axes"])
         model.encoder.state, model.learner.state = states.get("encoder", {}), states["learner"]
+        model.guard.state = states["guard"]
         answers = point_estimate(model.learner.predict(states["reference"]["features"]))
     except KeyError as error:
         raise fastsim.InputError(f"{path}: this fastsim21 does not know the model's {error}; upgrade it") from None

@@ -111,11 +111,12 @@ class Posterior:
 
 
 def calibrating_factors(posterior: Posterior, truth: np.ndarray) -> np.ndarray:
-    """The stretch of each parameter after which the truth's normal scores have the spread of a unit Gaussian."""
-    factors = np.ones(truth.shape[1])
+    """The stretch of each parameter that best makes its 68% and 95% intervals hold the truth that often."""
+    factors, levels = np.ones(truth.shape[1]), np.array([0.68, 0.95])
     for _ in range(8):
         scores = np.abs(ndtri(np.clip(posterior.widened(factors).cdf(truth), 1e-3, 1 - 1e-3)))
-        factors = np.clip(factors * scores.mean(axis=0) / np.sqrt(2 / np.pi), 0.1, 10)
-    # Each estimate has a variance of 0.57 / rows in the logarithm; what lies within that is shared.
-    logs, noise = np.log(factors), 0.57 / len(truth)
+        ratios = np.quantile(scores, levels, axis=0) / ndtri((1 + levels[:, None]) / 2)
+        factors = np.clip(factors * np.sqrt(ratios.prod(axis=0)), 0.1, 10)
+    # Each estimate has a variance of about 0.7 / rows in the logarithm; what lies within that is shared.
+    logs, noise = np.log(factors), 0.7 / len(truth)
     return np.exp(logs.mean() + (logs - logs.mean()) * max(0, 1 - noise / max(logs.var(), noise)))

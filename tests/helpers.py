@@ -92,3 +92,8 @@ def wait_for(condition, seconds=180):
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)
+
+
+def write_table(path, header, *columns):
+    np.savetxt(path, np.column_stack(columns), fmt="%.15g", delimiter=",", header=header, comments="")
+    return path

@@ -20,7 +20,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 def _source_digest() -> str:
     # Numba checks only a kernel's own file, so an edited callee would leave its callers stale.
     package = Path(__file__).parents[1]
-    sources = sorted([*package.glob("kernels/*.py"), *package.rglob("*kernels.py")])
+    sources = sorted([*package.glob("kernels/*.py"), *package.rglob("*kernels.py"), *package.rglob("physics.py")])
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
 
 

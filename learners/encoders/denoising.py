@@ -85,9 +85,10 @@ class Denoiser(SightlineEncoder):
 
         def batches(rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             for block in fresh.batches(int(rng.integers(2**31))):
+                noisy = self._input(block[NOISY])
                 order = rng.permutation(len(block[CLEAN]))  # a group's sightlines are alike
                 for rows in np.array_split(order, max(1, len(order) // self.settings["batch"])):
-                    yield self._input(block[NOISY][rows]), block[CLEAN][rows, : self.channels]
+                    yield noisy[rows], block[CLEAN][rows, : self.channels]
 
         def loss(weights: Tensors, noisy: torch.Tensor, clean: torch.Tensor) -> torch.Tensor:
             with torch.autocast(

@@ -1,5 +1,6 @@
 """Encoders of forest observations, each of which is a few sightlines."""
 
+import zlib
 from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
@@ -16,6 +17,7 @@ from learners.parts import Encoder, Training
 MOST_SIGHTLINES = 50
 _NOISE_ROWS = 1000  # as in Patil et al., section 3.2
 _NOISE_SEED = 2**62 + 21
+_FILLER_STARTS = 2**18
 _SCALES = 5  # of the level counts: 1, 4, 16, 64 and 256 channels
 _STEPS_PER_SIGMA = 8
 # In standard deviations of the noise on that scale: close where noise matters, and logarithmic beyond.
@@ -32,7 +34,7 @@ class SightlineEncoder(Encoder):
 
     @cached_property
     def continuum(self) -> Continuum:
-        return Continuum(self.axes["frequency_mhz"], np.ones(self.recipe.channels, bool))
+        return Continuum(self.axes["frequency_mhz"])
 
     @property
     def observation_rows(self) -> int:
@@ -44,7 +46,30 @@ class SightlineEncoder(Encoder):
     def observed(self, absorption: np.ndarray) -> np.ndarray:
         """What is left of 1 - F for an observer."""
         absorption = absorption.astype(np.float32, copy=False)
-        return self.continuum.removed(absorption) if self.settings["continuum"] == "fitted" else absorption
+        left = self.continuum.removed(absorption) if self.settings["continuum"] == "fitted" else absorption
+        if not (flagged := np.isnan(left)).any():
+            return left
+        # A flagged channel gets the sightline's mean and some noise, so that flags never pass for a quieter telescope.
+        starts = np.array([zlib.crc32(row) for row in np.ascontiguousarray(absorption)]) % _FILLER_STARTS
+        noise = np.lib.stride_tricks.sliding_window_view(self._filler, left.shape[1])[starts]
+        return np.where(
+            flagged,
+            np.nanmean(left, axis=1, keepdims=True) + noise * np.resize(self.instrument.noise_rms, left.shape),
+            left,
+        )
+
+    @cached_property
+    def _filler(self) -> np.ndarray:
+        return np.random.RandomState(0).standard_normal(_FILLER_STARTS + self.recipe.channels).astype(np.float32)
+
+    def noise_ratios(self, rows: int) -> np.ndarray:
+        """Each sightline's noise over the mean of all sources, (rows, 1)."""
+        sigma = np.atleast_2d(self.instrument.noise_rms).mean(axis=1)
+        return np.resize(sigma / sigma.mean(), rows)[:, None]
+
+    def levelled(self, absorption: np.ndarray) -> np.ndarray:
+        """Scaled so that the sightlines of all sources have the same noise."""
+        return absorption / self.noise_ratios(len(absorption)) if self.recipe.sources else absorption
 
     def pure_noise(self) -> np.ndarray:
         return self.observed(self.instrument.observe(np.zeros((_NOISE_ROWS, self.recipe.channels)), _NOISE_SEED))
@@ -120,8 +145,14 @@ class Statistics(SightlineEncoder):
         return min(self.recipe.group_size, MOST_SIGHTLINES)
 
     def check_rows(self, rows: int) -> None:
+        if self.recipe.sources and rows != self.observation_rows:
+            raise fastsim.InputError(
+                f"the model takes one sightline for each of its {self.observation_rows} sources, in order"
+            )
         if not 1 <= rows <= MOST_SIGHTLINES:
-            raise fastsim.InputError(f"an observation has 1 to {MOST_SIGHTLINES} sightlines, not {rows}")
+            raise fastsim.InputError(
+                f"an observation has 1 to {MOST_SIGHTLINES} sightlines, not {rows}; choose some with --first"
+            )
 
     def _level_counts(self, absorption: np.ndarray) -> np.ndarray:
         lowest, counts = _LEVELS[0] - 1, []
@@ -146,6 +177,7 @@ class Statistics(SightlineEncoder):
         return np.hstack(counts)
 
     def _statistics(self, absorption: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        absorption = self.levelled(absorption)
         power, moments = self.instrument.summaries(absorption)
         mean = moments[:, :1] * (self.settings["continuum"] == "known")
         central = np.delete(moments, np.s_[::4], axis=1)
@@ -158,7 +190,10 @@ class Statistics(SightlineEncoder):
 
     def _features(self, batch: Mapping[str, np.ndarray]) -> np.ndarray:
         statistics = np.hstack(self._statistics(self.observed(batch[NOISY])))
-        return np.arcsinh(((statistics - self.state["mean"]) / self.state["rms"]).astype(np.float32))
+        significance = (statistics - self.state["mean"]) / self.state["rms"]
+        if self.recipe.sources:
+            significance = np.hstack([significance, 4 * np.log(self.noise_ratios(len(statistics)))])
+        return np.arcsinh(significance.astype(np.float32))
 
     def encode(self, batch: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
         features = self._features(batch)

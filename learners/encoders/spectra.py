@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 import fastsim
 from learners.loader import Loader
 from learners.parts import Encoder, Training
+from learners.sky_basis import SkyBasis, fit_sky_basis, principal_axes
 
 _PILOT_ROWS = 4096
 _PILOT_BYTES = 2**25
@@ -23,6 +25,10 @@ class SpectrumEncoder(Encoder):
     def observed(self) -> str:
         return "spectrum" if self.has_foreground else "signal"
 
+    @cached_property
+    def basis(self) -> SkyBasis:
+        return SkyBasis(self.state, self.has_foreground)
+
     def arrays(self) -> list[str]:
         return [self.observed]
 
@@ -30,22 +36,23 @@ class SpectrumEncoder(Encoder):
         spectra, channels = np.atleast_2d(observations), len(self.axes["frequency_mhz"])
         if spectra.ndim != 2 or spectra.shape[1] != channels:
             raise fastsim.InputError(f"the model takes spectra of {channels} channels, not shape {observations.shape}")
-        if self.has_foreground and spectra.size and spectra.min() <= 0:
+        if self.has_foreground and np.nanmin(spectra) <= 0:
             raise fastsim.InputError("the model takes sky temperatures in K, with the foreground, which are positive")
         return {self.observed: spectra}, 1
 
     def encode(self, batch: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
-        return self._features(batch[self.observed])
+        return self._features(self.basis.filled(batch[self.observed]))
 
     @abstractmethod
     def _features(self, spectra: np.ndarray) -> np.ndarray: ...
 
     def _pilot(self, loader: Loader) -> tuple[np.ndarray, np.ndarray]:
-        """A few thousand training spectra, from all over the dataset, and their parameters."""
+        """A few thousand training spectra, and their parameters. The first call fits the basis."""
         wanted = int(np.clip(_PILOT_BYTES // 8 // len(self.axes["frequency_mhz"]), 256, _PILOT_ROWS))
         batches = list(islice(loader, -(-wanted // loader.batch_rows)))
         spectra, params = (np.vstack([batch[name] for batch in batches])[:wanted] for name in (self.observed, "params"))
-        return spectra, params
+        self.state = self.state or fit_sky_basis(self.recipe, params)
+        return self.basis.filled(spectra), params
 
     def _moments(
         self, loader: Loader, transform: Callable[[np.ndarray], np.ndarray], full: bool
@@ -53,25 +60,13 @@ class SpectrumEncoder(Encoder):
         """The mean of transformed training spectra, and their covariance or variances, in one pass."""
         count, shift, total, squares = 0, None, 0.0, 0.0
         for batch in loader:
-            values = transform(batch[self.observed])
+            values = transform(self.basis.filled(batch[self.observed]))
             shift = values.mean(axis=0) if shift is None else shift
             values = values - shift
             count, total = count + len(values), total + values.sum(axis=0)
             squares = squares + (values.T @ values if full else (values**2).sum(axis=0))
         mean = np.divide(total, count)
         return mean + shift, np.divide(squares, count) - (np.outer(mean, mean) if full else mean**2)
-
-
-def principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The leading principal axes, (channels, count), and the rms along each.
-
-    A randomised SVD of the data, not of their covariance, which would square seven decades into fourteen.
-    """
-    sketch = np.random.default_rng(0).standard_normal((centred.shape[1], min(*centred.shape, 2 * count + 16)))
-    basis = np.linalg.qr(centred @ sketch).Q
-    basis = np.linalg.qr(centred @ np.linalg.qr(centred.T @ basis).Q).Q
-    _, singular, axes = np.linalg.svd(basis.T @ centred, full_matrices=False)
-    return axes[:count].T, np.maximum(singular[:count], 1e-10 * singular[0] + 1e-30) / np.sqrt(len(centred))
 
 
 class Standardised(SpectrumEncoder):
@@ -81,8 +76,9 @@ class Standardised(SpectrumEncoder):
         return spectra.astype(np.float64)
 
     def fit(self, loader: Loader, training: Training) -> None:
+        self._pilot(loader)
         mean, variance = self._moments(loader, self._scaled, full=False)
-        self.state = {"mean": mean, "rms": np.sqrt(np.maximum(variance, 1e-14 * variance.max()))}
+        self.state |= {"mean": mean, "rms": np.sqrt(np.maximum(variance, 1e-14 * variance.max()))}
 
     def _features(self, spectra: np.ndarray) -> np.ndarray:
         standard = (self._scaled(spectra) - self.state["mean"]) / self.state["rms"]

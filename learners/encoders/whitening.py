@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from learners.encoders.spectra import SpectrumEncoder, principal_axes
+from learners.encoders.spectra import SpectrumEncoder
 from learners.loader import Loader
 from learners.parts import Training
+from learners.sky_basis import principal_axes
 
 _LINEAR_BELOW_K = 5e-3  # of a signal alone, whose faint parts tell as much as its trough
 _LEAST_DEPARTURE_K = 1e-5
@@ -39,12 +40,16 @@ class Whitened(SpectrumEncoder):
         """The pilot chooses the axes. Along those the covariance is near 1, so all rows can be summed into it."""
         values, brightness = self._split(pilot)
         log_frequency = np.log(self.axes["frequency_mhz"])
-        smooth = np.linalg.qr(np.vander(log_frequency - log_frequency.mean(), 4 * self.has_foreground)).Q
+        smooth = np.linalg.qr(
+            np.vander(
+                log_frequency - log_frequency.mean(), min(len(self.recipe.foreground_names()), len(log_frequency) - 1)
+            )
+        ).Q
         rest, terms = (values - values @ smooth @ smooth.T) * brightness, smooth.shape[1]
-        count = min(self.settings["components"], len(smooth) - terms, len(rest) - 1)
+        count = min(self.settings["components"] + 4 * self.recipe.ionosphere, len(smooth) - terms, len(rest) - 1)
         axes, rms = principal_axes(rest - rest.mean(axis=0), count)
         axes = (axes - smooth @ (smooth.T @ axes)) / rms
-        self.state = {"projection": np.hstack([smooth, axes]), "terms": np.array(terms)}
+        self.state |= {"projection": np.hstack([smooth, axes]), "terms": np.array(terms)}
         mean, covariance = self._moments(loader, self._components, full=True)
         covariance[terms:, :terms] = covariance[:terms, terms:] = 0
         lower = np.linalg.cholesky(covariance + np.diag(1e-12 * covariance.diagonal() + 1e-20))

@@ -6,7 +6,7 @@ from pathlib import Path
 import corner
 from matplotlib.figure import Figure
 
-from learners.figures import label, save_figure
+from fastsim import label, save_figure
 from learners.mcmc.chain import Chain
 
 

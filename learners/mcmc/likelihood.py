@@ -24,6 +24,13 @@ class Likelihood:
         # The noise is a share of the sky, which the data give to a millionth.
         self.per_sigma = np.nan_to_num(1 / (self.probe.noise_fraction * spectrum_k.astype(float)))
 
+    def chi2_limit(self) -> float:
+        """What noise, and the recipe's weak spikes, leave in a best fit about once in a million."""
+        rfi = self.probe.recipe.rfi
+        spikes = rfi.spike_fraction * rfi.spike_sigma**2
+        variance = 2 + spikes * (4 + rfi.spike_sigma**2)
+        return self.channels * (1 + spikes) + 5 * np.sqrt(self.channels * variance) + 15
+
     def params(self, unit: np.ndarray) -> np.ndarray:
         """Every parameter of the recipe, in its own units."""
         params = np.tile(self.low, (len(unit), 1))
@@ -106,3 +113,15 @@ class Target:
         weight = 0.5 * (np.vecdot(normals, normals) - np.vecdot(residuals, residuals))
         result[inside, 0] = np.where(((foreground >= 0) & (foreground <= 1)).all(axis=1), weight, -np.inf)
         return result
+
+
+def best_fit(recipe: fastsim.Recipe, spectrum_k: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """The best spectrum inside the priors, its chi-squared, and the most that noise would leave."""
+    likelihood = Likelihood(recipe, spectrum_k)
+    points, chi2 = likelihood.descend(starts, 8)
+    if chi2.min() > likelihood.chi2_limit():  # look properly before refusing
+        points, chi2 = likelihood.descend(
+            np.vstack([points, np.random.default_rng(0).random((26, points.shape[1]))]), 60
+        )
+    params = likelihood.params(points[[chi2.argmin()]])
+    return likelihood.probe.sky(params, likelihood.probe.signal(params))[0], chi2.min(), likelihood.chi2_limit()

@@ -2,7 +2,9 @@
 
 import os
 import time
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import emcee
 import numpy as np
@@ -10,16 +12,17 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 import fastsim
+from learners.guard import RefusedError
 from learners.mcmc.chain import Chain
 from learners.mcmc.likelihood import Likelihood, Target
 from learners.mcmc.moves import RidgeProposal
 from learners.model import Model, load
-from learners.posterior import Posterior
 
 WALKERS = 64
 _PATCHES = 256
 _BURN_IN_ROUNDS, _ROUND_STEPS = 8, 100
 _LOST = 12.0  # in ln weight below the median walker: stuck outside the posterior
+_MOST_STRUCTURE = 2.0  # a residual over its own white noise; EDGES has 1.4 after its published fit
 _MOST_KEPT_STEPS = 100_000
 
 Source = Model | fastsim.Recipe | str | os.PathLike[str]
@@ -35,10 +38,29 @@ def recipe_and_model(source: Source) -> tuple[fastsim.Recipe, Model | None]:
 def _starting_points(likelihood: Likelihood, model: Model | None, spectrum_k: np.ndarray, seed: int) -> np.ndarray:
     points = np.random.default_rng(seed).random((WALKERS, len(likelihood.free)))
     if model:
-        guess = model.raw_prediction(spectrum_k)
-        near = guess.sample(WALKERS, seed)[0] if isinstance(guess, Posterior) else guess + 0.1 * (points - 0.5)
-        points[WALKERS // 4 :] = near[WALKERS // 4 :]  # the rest stay in the prior, for modes that the model lacks
-    return points.clip(0, 1)
+        # A quarter stay in the prior, for modes that the model lacks.
+        points[WALKERS // 4 :] = model.starting_points(spectrum_k, WALKERS - WALKERS // 4, seed)
+    return points
+
+
+def _settle_noise(likelihood: Likelihood, best: np.ndarray, may_adapt: bool) -> None:
+    """Refuse a spectrum that nothing in the prior fits. For a recipe, one whose residual is just noise of another
+    level sets that level."""
+    residuals = np.where(likelihood.per_sigma > 0, likelihood.residuals(best[None])[0], np.nan)
+    chi2, white = np.nansum(residuals**2), fastsim.white_noise(residuals, 1)
+    excess = np.sqrt(chi2 / max(likelihood.channels - len(best), 1))
+    rms_k = np.sqrt(np.nanmean((residuals / np.where(likelihood.per_sigma > 0, likelihood.per_sigma, 1)) ** 2))
+    if chi2 <= likelihood.chi2_limit():
+        return
+    if not (may_adapt and excess < _MOST_STRUCTURE * white):
+        raise RefusedError(
+            f"no spectrum inside the priors fits it: the best leaves {rms_k:.3g} K rms, {excess:.3g} times the "
+            f"recipe's noise and {excess / white:.3g} times the channels' scatter; check its unit, flags and the priors"
+        )
+    likelihood.per_sigma /= excess
+    fastsim.say(
+        f"The residual, {rms_k:.3g} K rms, is {excess:.3g} times the recipe's noise, and is taken as the noise."
+    )
 
 
 class _Walkers:
@@ -110,8 +132,7 @@ def sample(
     """
     started, spectrum = time.monotonic(), np.asarray(spectrum_k, float)
     recipe, model = recipe_and_model(source)
-    if recipe.probe != "global" or not getattr(recipe, "noise", False):
-        raise fastsim.InputError("only a global spectrum with noise has a likelihood to sample; use learners predict")
+    _check_has_likelihood(recipe)
     if samples < 1 or not max_seconds > 0 or not 0 <= seed < 2**32:
         raise fastsim.InputError("samples and max_seconds must be above 0, and the seed from 0 to 2^32 - 1")
     frequency_mhz = recipe.build(0).axes["frequency_mhz"].values
@@ -122,6 +143,8 @@ def sample(
         raise fastsim.InputError("every parameter of the signal is fixed, so there is nothing to sample")
     with threadpool_limits(1):
         points, chi2 = likelihood.descend(_starting_points(likelihood, model, spectrum, seed), 40)
+        _settle_noise(likelihood, points[chi2.argmin()], may_adapt=model is None)
+        points, chi2 = likelihood.descend(points, 2)
         walkers = _Walkers(likelihood, points, chi2, seed)
         walkers.burn_in()
         unit, said = np.empty((0, WALKERS, len(likelihood.free))), started
@@ -135,6 +158,31 @@ def sample(
             if not quiet and time.monotonic() > said + 10:
                 said = time.monotonic()
                 fastsim.say(f"Sampling: {len(unit):,} steps, {chain.effective_samples:,} effective samples")
+
+
+def sample_file(
+    source: Source, path: str | os.PathLike[str], reading: Mapping[str, Any] | None = None, **options: Any
+) -> Chain:
+    """`sample` on a file, which `fastsim.read_spectra` reads with the options `reading`.
+
+    A recipe takes on the file's channels. For a model, the file is brought onto the model's.
+    """
+    (recipe, model), spectra = recipe_and_model(source), fastsim.read_spectra(path, **reading or {})
+    if recipe.probe == "global" and len(spectra.values) > 1:
+        raise fastsim.InputError(f"{path} holds {len(spectra.values)} spectra; choose one with --row")
+    if recipe.probe == "global" and model is None and spectra.frequency_mhz is not None:
+        recipe = fastsim.recipe_like(recipe, spectra, match_noise=False)
+    _check_has_likelihood(recipe)
+    spectrum_k = fastsim.in_kelvin(spectra, fastsim.on_channels(spectra, recipe.build(0).axes["frequency_mhz"].values))
+    try:
+        return sample(model or recipe, spectrum_k[0], **options)
+    except RefusedError as error:
+        raise RefusedError(f"{path}: {error}") from None
+
+
+def _check_has_likelihood(recipe: fastsim.Recipe) -> None:
+    if recipe.probe != "global" or not getattr(recipe, "noise", False):
+        raise fastsim.InputError("only a global spectrum with noise has a likelihood to sample; use learners predict")
 
 
 def _summarise(

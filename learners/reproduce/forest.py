@@ -76,7 +76,7 @@ def _draws(model: Model, noisy: np.ndarray, chains: int) -> list[np.ndarray]:
     if sample := getattr(model.learner, "sample", None):
         sets = [[sample(model.encoder.encode({NOISY: point[i]}, rows)[0], i) for point in mocks] for i in range(chains)]
         return list(model.low + (model.high - model.low) * np.array(sets))
-    return [np.array([model.estimate(point) for point in mocks])]
+    return [np.array([model.predict(point, check=False) for point in mocks])]
 
 
 def _denoising_table(model: Model, clean: np.ndarray, noisy: np.ndarray) -> str:

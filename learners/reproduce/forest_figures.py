@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.stats import norm
 
 import fastsim
-from learners.figures import panels, save_figure
+from fastsim import panels, save_figure
 from learners.fresh_noise import NOISY
 
 _POWER, _K = "k P(k)", "k [1/MHz]"
@@ -67,7 +67,7 @@ def _likelihood_test(model: Any, truth: np.ndarray, noisy: np.ndarray) -> Figure
     for panel, i in zip(axes, (2, 4), strict=True):
         panel.hist(power[:, i], 30, density=True, alpha=0.5, label="signal and noise")
         panel.hist(power[:, i] - noise[i], 30, density=True, alpha=0.5, label="noise subtracted")
-        x = np.linspace(*panel.get_xlim(), 200)
+        x = np.linspace(power[:, i].min() - noise[i], power[:, i].max(), 200)
         panel.plot(x, norm.pdf(x / noise[i], mean[i] - 1, covariance[i, i] ** 0.5) / noise[i], "k", label="likelihood")
         panel.set(xlabel=f"{_POWER} at k = {model.axes['k'][i]:.3g} / MHz", ylabel="probability density")
     axes[0].legend()

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 import fastsim
+from fastsim import panels, save_figure
 from learners.comparison import Result, measured_fit
-from learners.figures import panels, plot_learning_curves, plot_predictions, save_figure
+from learners.figures import plot_learning_curves, plot_predictions
 from learners.fitting import plan_fit
 from learners.reproduce.report import markdown_table, write_report
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fastsim.designs import uniforms
+from fastsim.errors import InputError
 from fastsim.probes.base import Array, Axis, Probe, Rows
 from fastsim.probes.forest.cosmology import LIGHT_KMS, LINE_MHZ
 from fastsim.probes.forest.gas import GasSource
@@ -27,8 +28,14 @@ class ForestProbe(Probe):
 
         line_mhz, channel_mhz = LINE_MHZ / (1 + self.gas.redshift), recipe.channel_khz / 1e3
         frequency_mhz = line_mhz + channel_mhz * (np.arange(recipe.channels) + 0.5)
-        band_kms = LIGHT_KMS * (1 - line_mhz / (line_mhz + channel_mhz * recipe.channels))
-        self.skewers = int(np.ceil(band_kms / (self.gas.cells * self.gas.cell_kms)))
+        if recipe.first_channel_mhz:
+            frequency_mhz = recipe.first_channel_mhz + channel_mhz * np.arange(recipe.channels)
+        if frequency_mhz[0] < line_mhz - 1:
+            raise InputError(
+                f"first_channel_mhz must be above {line_mhz - 1:.1f}: the gas starts at z = {self.gas.redshift:g}"
+            )
+        band_kms = LIGHT_KMS * (1 - line_mhz / (frequency_mhz[-1] + channel_mhz / 2))
+        self.skewers = max(1, int(np.ceil(band_kms / (self.gas.cells * self.gas.cell_kms))))
 
         self.instrument = ForestInstrument(recipe, frequency_mhz)
         self.row_seconds = 1e-8 * recipe.channels + 4e-8 * self.skewers * self.gas.cells
@@ -80,6 +87,8 @@ class ForestProbe(Probe):
         for prefix, spectra in ("", clean), ("noisy_", noisy):
             names = f"{prefix}power", f"{prefix}moments"
             if any(name in out for name in names):
+                if prefix and self.recipe.rfi.has_flags:  # a flagged channel counts as the sightline's mean
+                    spectra = np.where(np.isnan(spectra), np.nanmean(spectra, axis=1, keepdims=True), spectra)
                 for name, values in zip(names, self.summaries(spectra, names[0] in out), strict=True):
                     if name in out:
                         out[name][:] = values

@@ -1,15 +1,16 @@
 """Settings of the 21-cm forest."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from fastsim.probes.curves import name_or_curve
 from fastsim.probes.forest.cosmology import Cosmology
 from fastsim.probes.forest.igm import heating
-from fastsim.probes.forest.telescopes import TELESCOPES, Sensitivity, read_sensitivity
-from fastsim.settings import Count, Number, Parameter, Recipe, Settings, UserPath, known_name
+from fastsim.probes.forest.telescopes import TELESCOPES, Sensitivity
+from fastsim.probes.rfi import Rfi
+from fastsim.settings import Count, Number, Parameter, Recipe, Settings, UserPath
 
 if TYPE_CHECKING:
     from fastsim.probes.base import Probe
@@ -48,12 +49,23 @@ class Igm(Settings):
         return self
 
 
+class Source(Settings):
+    """What is left out is that of the recipe."""
+
+    flux_density_mjy: Number | None = Field(None, gt=0, le=1e9)
+    spectral_index: Number | None = Field(None, ge=-5, le=5)
+    hours: Number | None = Field(None, gt=0, le=1e7)
+
+
 class ForestRecipe(Recipe):
     default_rows: ClassVar[int] = 50_000
     path_keys: ClassVar[tuple[str, ...]] = ("igm.source",)
 
     # Instrument and source: Patil et al., section 2.2. The source is PSO J0309+27 (Belladitta et al. 2020).
-    channels: Count = Field(2762, ge=16, le=65536, description="Channels, rising from the line's frequency.")
+    channels: Count = Field(2762, ge=16, le=65536, description="Evenly spaced channels.")
+    first_channel_mhz: Number | None = Field(
+        None, gt=0, description="Its centre. Default: the line at the gas's redshift."
+    )
     channel_khz: Number = Field(8, ge=0.1, le=1000, description="Width of a channel.")
     telescope: str | Sensitivity = Field(
         "uGMRT", description="uGMRT, SKA1-low, SKA2, LOFAR, or a table of MHz and A_eff/T_sys in m^2/K."
@@ -63,29 +75,23 @@ class ForestRecipe(Recipe):
     flux_density_mjy: Number = Field(64.2, gt=0, le=1e9, description="The source's flux density at 147 MHz.")
     spectral_index: Number = Field(-0.44, ge=-5, le=5, description="The source's power law.")
     group_size: Count = Field(10, ge=1, le=1000, description="Consecutive sightlines that share their parameters.")
+    sources: tuple[Source, ...] = Field(
+        (), max_length=50, description="One for each sightline of a group: [{flux_density_mjy = 30, hours = 100}, ...]."
+    )
+    rfi: Rfi = Field(default_factory=Rfi, description="Interference. Flagged channels are stored as NaN.")
     igm: Igm = Field(default_factory=Igm, description="The gas.")
 
     @field_validator("telescope", mode="before")
     @classmethod
     def _find_telescope(cls, given: Any, info: ValidationInfo) -> Any:
-        if not isinstance(given, str | Path):
-            return given
-        try:
-            return known_name(str(given), TELESCOPES, "telescope")
-        except ValueError:
-            path = (info.context or {}).get("folder", Path()) / Path(given).expanduser()
-            if not (path.suffix or path.exists()):
-                raise
-        return read_sensitivity(path)  # kept by value, so that the recipe needs no file later
+        return name_or_curve(given, TELESCOPES, "telescope", "a_?eff|sens", info)
 
-    @field_validator("telescope")
-    @classmethod
-    def _check_sensitivity(cls, telescope: str | Sensitivity) -> str | Sensitivity:
-        if isinstance(telescope, str):
-            return telescope
-        if len(dict(telescope)) < max(2, len(telescope)) or min(min(pair) for pair in telescope) <= 0:
-            raise ValueError("a table needs two or more frequencies, each once, and positive A_eff/T_sys")
-        return tuple(sorted(telescope))
+    @model_validator(mode="after")
+    def _check(self) -> "ForestRecipe":
+        if self.sources:
+            self.__dict__["group_size"] = len(self.sources)
+        self.rfi.check_channels(self.channels)
+        return self
 
     def parameters(self) -> dict[str, Parameter]:
         return _PARAMETERS

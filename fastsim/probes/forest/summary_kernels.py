@@ -11,13 +11,14 @@ _NOISE_STREAM = 1
 
 @kernel
 def add_noise(absorption: np.ndarray, sigma: np.ndarray, seed: int, first_row: int, out: np.ndarray) -> None:
-    """`absorption` plus Gaussian noise of `sigma` per channel."""
+    """`absorption` plus Gaussian noise of `sigma`, whose rows the sightlines take in turn."""
     channels = out.shape[1]
     normals = room_for_normals(channels)
     for row in range(len(out)):
         fill_normals(seed, _NOISE_STREAM, first_row + row, normals)
+        rms = sigma[(first_row + row) % len(sigma)]
         for c in range(channels):
-            out[row, c] = absorption[row, c] + sigma[c] * normals[c]
+            out[row, c] = absorption[row, c] + rms[c] * normals[c]
 
 
 @inline

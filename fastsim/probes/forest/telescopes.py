@@ -1,12 +1,8 @@
 """Radiometer noise on a background source's normalised flux."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 
 from fastsim.errors import InputError
-from fastsim.tables import read_table
 
 Sensitivity = tuple[tuple[float, float], ...]  # (MHz, A_eff / T_sys in m^2/K) of the whole array
 
@@ -34,21 +30,6 @@ TELESCOPES: dict[str, Sensitivity] = {
     ),
 }
 # fmt: on
-
-
-def read_sensitivity(path: Path) -> Sensitivity:
-    """A table of frequency in MHz and A_eff / T_sys in m^2/K: by their headings, or else in that order."""
-    table = read_table(path)
-    headed = [
-        next((i for i, name in enumerate(table.names) if re.search(pattern, name, re.IGNORECASE)), None)
-        for pattern in ("freq|mhz|^nu", "a_?eff|sens")
-    ]
-    columns = [column for column in headed if column is not None]
-    if len(columns) < 2 and len(table.names) != 2:
-        raise InputError(f"{path}: two columns are needed, frequency_mhz and aeff_over_tsys_m2_per_k")
-    if len(columns) < 2:
-        columns = [1, 0] if headed[0] == 1 or headed[1] == 0 else [0, 1]
-    return tuple(zip(*(table.numbers(column).tolist() for column in columns), strict=True))
 
 
 def flux_noise_mjy(

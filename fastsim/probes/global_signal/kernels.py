@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from fastsim.kernels.elementary import LOG2_E, exp2, exp2_float64, load_in_row, store_in_row
+from fastsim.kernels.elementary import LOG2_E, absorbed, exp2, exp2_float64, load_in_row, store_in_row
 from fastsim.kernels.jit import inline, kernel
-from fastsim.kernels.lanes import LANES, Vector, convert, load, load_fours, minimum, polynomial, store
+from fastsim.kernels.lanes import LANES, Vector, convert, load, load_fours, minimum, store
 from fastsim.kernels.noise import fill_normals, room_for_normals
+from fastsim.probes.global_signal.physics import CMB_TODAY_K
 
-_LOG2_10 = float(np.log2(10))
 _NOISE_STREAM = 0
 
 
@@ -52,28 +52,56 @@ def fill_signal(
 
 
 @kernel
+def fill_trough(params: np.ndarray, frequency_mhz: np.ndarray, out: np.ndarray) -> None:
+    """The flattened Gaussian of Bowman et al. (2018), from its depth in K, centre, full width and flattening."""
+    for row in range(len(out)):
+        depth_k, centre_mhz, width_mhz, tau = params[row, 0], params[row, 1], params[row, 2], params[row, 3]
+        rate = 4 / width_mhz**2 * np.log2(-np.log1p(np.expm1(-tau) / 2) / tau)
+        scale = depth_k / np.expm1(-tau)
+        for c in range(0, len(frequency_mhz), LANES):
+            offset = convert(load(frequency_mhz, c) - centre_mhz, np.float32)
+            store_in_row(out, row, c, absorbed(exp2(offset * offset * rate) * tau) * scale)
+
+
+@kernel
 def fill_spectrum(
     params: np.ndarray,
-    log_frequency: np.ndarray,
+    layout: tuple,
+    terms: tuple,
     signal: np.ndarray,
     noise_fraction: float,
     seed: int,
     first_row: int,
     out: np.ndarray,
 ) -> None:
-    """Foreground (columns 6 to 9 of `params`), plus `signal`, plus noise.
+    """The foreground through the beam, plus `signal`, through the ionosphere, plus noise.
 
-    The noise is 1e-6 of the sky, so the foreground is float64 and the sum is rounded once.
+    `layout` is the foreground's first column, and whether its terms add up to log2 T or to T. `terms` come from
+    `sky_terms`; the ionosphere's parameters follow the foreground's. The noise is 1e-6 of the sky, so all is
+    float64 and the sum is rounded once.
     """
-    width = len(log_frequency)
+    (first, is_log), (shapes, beam, ionosphere) = layout, terms
+    count, width = shapes.shape
     normals = room_for_normals(width)
     for row in range(len(out)):
         if noise_fraction:
             fill_normals(seed, _NOISE_STREAM, first_row + row, normals)
-        a = params[row]
-        coefficients = a[6] * _LOG2_10, a[7] * _LOG2_10, a[8] * _LOG2_10, a[9] * _LOG2_10
         for c in range(0, width, LANES):
-            foreground = exp2_float64(polynomial(load(log_frequency, c), coefficients))
-            sky = foreground + convert(load_in_row(signal, row, c), np.float64)
+            sky = load(shapes, c) * params[row, first]
+            for i in range(1, count):
+                sky += load(shapes, i * width + c) * params[row, first + i]
+            if is_log:
+                sky = exp2_float64(sky)
+            if len(beam):
+                sky = (sky - CMB_TODAY_K) * load(beam, c) + CMB_TODAY_K
+            sky += convert(load_in_row(signal, row, c), np.float64)
+            if len(ionosphere):
+                tau, electron_k, plasma_mhz = (
+                    params[row, first + count],
+                    params[row, first + count + 1],
+                    params[row, -1],
+                )
+                sky = sky * (1.0 + load(ionosphere, width + c) * plasma_mhz**2)
+                sky = (sky - electron_k) * exp2_float64(load(ionosphere, c) * (-LOG2_E * tau)) + electron_k
             noise = convert(load(normals, c) * noise_fraction, np.float64)
             store_in_row(out, row, c, convert(sky + sky * noise, out.dtype))

@@ -1,7 +1,7 @@
 """The global signal on any channels, from Python."""
 
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from fastsim.errors import InputError
 from fastsim.kernels.lanes import pad
 from fastsim.probes.global_signal import physics
-from fastsim.probes.global_signal.kernels import fill_signal, fill_spectrum
+from fastsim.probes.global_signal.kernels import fill_signal, fill_spectrum, fill_trough
 from fastsim.probes.global_signal.recipe import FOREGROUND_PARAMETERS, TANH_PARAMETERS, GlobalRecipe
+from fastsim.probes.global_signal.systematics import log_polynomial_terms, sky_terms
 
 _PARAMETERS = TANH_PARAMETERS | FOREGROUND_PARAMETERS
 _LIMITS = np.array([parameter.limits for parameter in _PARAMETERS.values()]).T
@@ -28,24 +29,24 @@ class Band:
             raise InputError(f"frequency_mhz must lie within the model's range, {least:.1f} to {most:.1f} MHz")
         self.frequency_mhz = frequency_mhz
         self._background = pad(physics.background(frequency_mhz))
-        self._log_frequency = pad(np.log10(frequency_mhz / physics.FOREGROUND_PIVOT_MHZ), np.float64)
+        self._padded_mhz = pad(frequency_mhz, np.float64)
+
+    def _room(self, params: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+        return np.empty((len(params), len(self.frequency_mhz)), np.float32) if out is None else out
 
     def signal(self, params: np.ndarray, heights: tuple, out: np.ndarray | None = None) -> np.ndarray:
-        if out is None:
-            out = np.empty((len(params), len(self.frequency_mhz)), np.float32)
+        out = self._room(params, out)
         fill_signal(params, tuple(map(float, heights)), self._background, _rate_lines(), out)
         return out
 
-    def spectrum(
-        self,
-        params: np.ndarray,
-        signal: np.ndarray,
-        noise_fraction: float,
-        seed: int,
-        first_row: int,
-        out: np.ndarray,
-    ) -> None:
-        fill_spectrum(params, self._log_frequency, signal, noise_fraction, seed, first_row, out)
+    def trough(self, params: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        out = self._room(params, out)
+        fill_trough(params, self._padded_mhz, out)
+        return out
+
+    @cached_property
+    def cubic_terms(self) -> tuple[np.ndarray, ...]:
+        return sky_terms(log_polynomial_terms(self.frequency_mhz, 3))
 
 
 @lru_cache(maxsize=8)
@@ -109,5 +110,6 @@ def global_spectrum(
     out = np.empty((len(table), len(channels.frequency_mhz)))
     for first in range(0, len(table), 64):  # the signal stays in the CPU's cache
         rows = slice(first, first + 64)
-        channels.spectrum(table[rows], channels.signal(table[rows], _HEIGHTS), noise_fraction, seed, first, out[rows])
+        signal = channels.signal(table[rows], _HEIGHTS)
+        fill_spectrum(table[rows], (6, True), channels.cubic_terms, signal, noise_fraction, seed, first, out[rows])
     return out

@@ -12,7 +12,7 @@ FOREGROUND_PIVOT_MHZ = 80.0  # Tripathi et al., eq. 5
 
 _EINSTEIN_A = 2.85e-15
 _LINE_K = 0.068
-_CMB_TODAY_K = 2.7255
+CMB_TODAY_K = 2.7255
 _HUBBLE_TODAY = 2.1817486e-18  # this and the next two: Planck 2018 best fit, Y = 0.24
 _OMEGA_M = 0.3157967
 _HYDROGEN_TODAY = 1.9091804e-7
@@ -55,7 +55,7 @@ def background(frequency_mhz: np.ndarray) -> np.ndarray:
     """Per channel: z, T_gas, T_CMB, x_e, x_c per unit rate, x_alpha per unit J, and the saturated signal in K."""
     stretch = LINE_MHZ / frequency_mhz
     log_stretch = np.log(stretch / 25)
-    cmb_k = _CMB_TODAY_K * stretch
+    cmb_k = CMB_TODAY_K * stretch
     hydrogen = _HYDROGEN_TODAY * stretch**3
     hubble = _HUBBLE_TODAY * np.sqrt(_OMEGA_M * stretch**3 + 1 - _OMEGA_M)
     return np.stack(

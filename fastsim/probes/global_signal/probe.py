@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastsim.probes.base import Array, Axis, Probe, Rows
+from fastsim.probes.global_signal import systematics
 from fastsim.probes.global_signal.recipe import GlobalRecipe
 
 if TYPE_CHECKING:
@@ -32,6 +33,19 @@ class GlobalProbe(Probe):
             "signal": Array((recipe.channels,), "float32", "K"),
             "spectrum": Array((recipe.channels,), spectrum_dtype, "K"),
         }
+        if recipe.foreground == "edges":
+            foreground = systematics.edges_terms(frequency_mhz)
+        else:
+            foreground = systematics.log_polynomial_terms(frequency_mhz, recipe.foreground_order)
+        beam = np.empty((0, recipe.channels))
+        if recipe.beam == "gaussian":
+            beam = systematics.gaussian_chromaticity(frequency_mhz, recipe.beam_fwhm_deg, recipe.sky_contrast)[None]
+        elif not isinstance(recipe.beam, str):
+            beam = systematics.tabulated_chromaticity(frequency_mhz, recipe.beam)[None]
+        self._terms = systematics.sky_terms(
+            foreground, beam, systematics.ionosphere_terms(frequency_mhz)[: 2 * recipe.ionosphere]
+        )
+        self._layout = len(recipe.signal_parameters()), recipe.foreground != "edges"
 
     def _band(self) -> "Band":
         from fastsim.probes.global_signal.model import band
@@ -40,20 +54,31 @@ class GlobalProbe(Probe):
 
     def signal(self, params: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """The 21-cm signal alone, in K."""
+        if self.recipe.signal == "trough":
+            return self._band().trough(params, out)
         heights = self.recipe.lyman_alpha_height, self.recipe.heating_height_k, self.recipe.ionised_height
         return self._band().signal(params, heights, out)
 
     def starless_signal(self) -> np.ndarray:
         """The signal of a universe in which no step ever rises."""
-        return self._band().signal(np.ones((1, 6)), (0, 0, 0))[0]
+        return self._band().signal(np.ones((1, 6)), (0, 0, 0))[0] * (self.recipe.signal == "tanh")
 
     def sky(self, params: np.ndarray, signal: np.ndarray) -> np.ndarray:
-        """What the radiometer sees without noise, in float64 K."""
+        """What the radiometer sees without noise or interference, in float64 K."""
+        from fastsim.probes.global_signal.kernels import fill_spectrum
+
         out = np.empty(signal.shape)
-        self._band().spectrum(params, signal, 0.0, 0, 0, out)
+        fill_spectrum(params, self._layout, self._terms, signal, 0.0, 0, 0, out)
         return out
 
     def fill(self, rows: Rows, out: Mapping[str, np.ndarray], scratch: Path) -> None:
+        from fastsim.probes.global_signal.kernels import fill_spectrum
+
         signal = self.signal(rows.params, out.get("signal"))
-        if "spectrum" in out:
-            self._band().spectrum(rows.params, signal, self.noise_fraction, self.seed, rows.first, out["spectrum"])
+        if (spectrum := out.get("spectrum")) is not None:
+            fill_spectrum(
+                rows.params, self._layout, self._terms, signal, self.noise_fraction, self.seed, rows.first, spectrum
+            )
+            self.recipe.rfi.add_to(
+                spectrum, np.zeros((1, spectrum.shape[1])), self.noise_fraction, self.seed, rows.first
+            )

@@ -1,0 +1,130 @@
+"""Between a file's channels and a recipe's."""
+
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Chebyshev
+
+from fastsim.errors import InputError
+from fastsim.recipes import RecipeSource, load_recipe
+from fastsim.settings import Recipe
+from fastsim.spectra_files import Spectra
+
+_SMOOTH_ORDER = 7
+_SAME_NOISE = 1.15  # a measured noise within this factor of the recipe's leaves the recipe as it is
+_MOST_CHANNELS = 2**22
+
+
+def lattice(spectra: Spectra) -> tuple[np.ndarray, np.ndarray, float]:
+    """Even frequencies that span the file, its spectra on them with absent rows as flags, and the rounding in MHz."""
+    frequency = spectra.frequency_mhz
+    if frequency is None:
+        raise InputError(f"{spectra.path} has no frequencies")
+    steps = np.diff(frequency)
+    step = steps[steps < 1.5 * np.quantile(steps, 0.25)].mean()
+    index = np.r_[0, np.round(steps / step).cumsum()].astype(int)
+    step, start = np.polyfit(index, frequency, 1)
+    rounding = float(np.abs(start + step * index - frequency).max())
+    if rounding > 0.2 * step or not np.diff(index).all() or index[-1] > _MOST_CHANNELS:
+        raise InputError(f"{spectra.path}: its channels are not evenly spaced")
+    values = np.full((len(spectra.values), index[-1] + 1), np.nan)
+    values[:, index] = spectra.values
+    return start + step * np.arange(index[-1] + 1), values, rounding
+
+
+def _smooth(frequency_mhz: np.ndarray, spectrum: np.ndarray, at_mhz: np.ndarray) -> np.ndarray:
+    used = np.isfinite(spectrum)
+    order = min(_SMOOTH_ORDER, int(used.sum()) // 4)
+    return np.exp(Chebyshev.fit(np.log(frequency_mhz[used]), np.log(spectrum[used]), order)(np.log(at_mhz)))
+
+
+def on_channels(spectra: Spectra, wanted_mhz: np.ndarray) -> np.ndarray:
+    """The spectra on these even channels, averaging finer ones. A band that is not covered is refused."""
+    if spectra.frequency_mhz is None:
+        if spectra.values.shape[1] != len(wanted_mhz):
+            raise InputError(
+                f"{spectra.path} has no frequencies, and {spectra.values.shape[1]} channels, not {len(wanted_mhz)}"
+            )
+        return spectra.values
+    (frequency, values, rounding), width = lattice(spectra), wanted_mhz[1] - wanted_mhz[0]
+    cure = "make a recipe for it with fastsim recipe NAME --like FILE, and fit a model to that"
+    if frequency[0] > wanted_mhz[0] + 0.51 * width or frequency[-1] < wanted_mhz[-1] - 1.01 * width:
+        raise InputError(
+            f"{spectra.path} covers {frequency[0]:.6g} to {frequency[-1]:.6g} MHz, not the model's band, "
+            f"{wanted_mhz[0]:.6g} to {wanted_mhz[-1]:.6g} MHz; {cure}"
+        )
+    if frequency[1] - frequency[0] > 1.01 * width:
+        raise InputError(f"{spectra.path} has wider channels than the model's {width:.6g} MHz; {cure}")
+    target = np.floor((frequency - wanted_mhz[0]) / width + 0.501).astype(int)
+    inside = (target >= 0) & (target < len(wanted_mhz))
+    frequency, values, target = frequency[inside], values[:, inside], target[inside]
+    if len(target) == len(wanted_mhz) and np.abs(frequency - wanted_mhz).max() <= 2 * rounding + 1e-6 * width:
+        return values
+    result = np.empty((len(values), len(wanted_mhz)))
+    for spectrum, out in zip(values, result, strict=True):
+        # A plain mean over a bin of so steep a sky would be wrong by far more than its noise.
+        used, both = np.isfinite(spectrum), np.r_[frequency, wanted_mhz]
+        is_sky = spectra.unit in ("K", None) and (spectrum[used] > 0).all()
+        here, there = np.split(_smooth(frequency, spectrum, both) if is_sky else np.ones(len(both)), [len(frequency)])
+        sums, counts = (np.bincount(target[used], w, len(out)) for w in ((spectrum / here)[used], None))
+        out[:] = there * sums / np.where(counts, counts, np.nan)
+    return result
+
+
+def in_kelvin(spectra: Spectra, values: np.ndarray) -> np.ndarray:
+    if spectra.unit not in ("K", None):
+        raise InputError(f"{spectra.path} holds {spectra.unit}, and the global signal needs temperatures in K or mK")
+    return values
+
+
+def as_absorption(spectra: Spectra, values: np.ndarray, source_mjy: np.ndarray | None) -> np.ndarray:
+    """1 - F. Flux densities are divided by `source_mjy`, or without that by their median."""
+    if spectra.unit == "K":
+        raise InputError(f"{spectra.path} holds temperatures, and the forest needs normalised flux or mJy")
+    median = np.nanmedian(values, axis=1, keepdims=True)
+    scatters_about_zero = (np.abs(median) < np.minimum(0.3, 3 * np.nanstd(values, axis=1, keepdims=True))).all()
+    if spectra.unit == "absorption" or (spectra.unit is None and scatters_about_zero):
+        return values
+    if spectra.unit == "mJy":
+        return 1 - values / (median if source_mjy is None else np.resize(source_mjy, values.shape))
+    return 1 - values
+
+
+def white_noise(values: np.ndarray, order: int = 2) -> np.ndarray:
+    """The rms of each row's white noise, from the median of its differences, which outliers hardly move."""
+    weights = np.diff(np.eye(order + 1), order)
+    return np.nanmedian(np.abs(np.diff(values, order)), axis=-1) / 0.67449 / np.sqrt((weights**2).sum())
+
+
+def recipe_like(source: RecipeSource, spectra: Spectra, *, match_noise: bool = True) -> Recipe:
+    """The recipe with the file's channels and flags and, if its noise is another, the hours that give that noise."""
+    recipe: Any = load_recipe(source)
+    frequency, values, _ = lattice(spectra)
+    flagged = np.isnan(values)
+    always = flagged.all(axis=0)
+    settings: dict[str, Any] = {"channels": len(frequency), "rfi.flagged_channels": np.flatnonzero(always).tolist()}
+    settings["rfi.flagged_fraction"] = min(0.5, round(float(flagged[:, ~always].mean()), 4))
+    if recipe.probe == "global":
+        recipe = load_recipe(recipe, settings | {"band_mhz": [round(float(f), 9) for f in frequency[[0, -1]]]})
+        if not (match_noise and recipe.noise):
+            return recipe
+        if np.nanmin(in_kelvin(spectra, values)) <= 0:
+            raise InputError(
+                f"{spectra.path}: a sky temperature is not positive; give flagged channels a weight of 0 or NaN"
+            )
+        ratios = values[:64] / [_smooth(frequency, spectrum, frequency) for spectrum in values[:64]]
+        excess = np.mean(white_noise(ratios)) / recipe.build(0).noise_fraction
+    else:
+        from fastsim.probes.forest.instrument import ForestInstrument
+
+        step = frequency[1] - frequency[0]
+        settings |= {"channel_khz": round(1e3 * step, 6), "first_channel_mhz": round(float(frequency[0]), 9)}
+        recipe = load_recipe(recipe, settings)
+        if not match_noise or recipe.sources:
+            return recipe
+        flux = 1 - as_absorption(spectra, values, None)
+        relative = white_noise(flux / np.nanmedian(flux, axis=1, keepdims=True))
+        excess = np.mean(relative) / np.median(ForestInstrument(recipe, frequency).noise_rms)
+    if 1 / _SAME_NOISE < excess < _SAME_NOISE or not excess > 1e-2:  # a mock without noise says nothing
+        return recipe
+    return load_recipe(recipe, {"hours": min(1e7, float(f"{recipe.hours / excess**2:.3g}"))})
