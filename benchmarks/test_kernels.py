@@ -4,6 +4,8 @@ import pytest
 
 import fastsim
 from benchmarks.baselines import direct_sum, numpy_band_power, numpy_signal, numpy_spectrum
+from fastsim.designs import design_points
+from fastsim.probes.base import Rows
 from fastsim.run import folder
 from fastsim.run.job import plan
 from tests.helpers import FIDUCIAL, FIELDS, FOREST_MHZ, REFERENCE, prior_draws, toy_gas, write_skewers
@@ -65,10 +67,55 @@ def test_band_power_against_numpy(race):
     np.testing.assert_allclose(power, numpy_band_power(spectra), rtol=1e-4, atol=1e-7 * power.max())
 
 
+def forest_rows(race, tmp_path, recipe, settings, baseline, work):
+    """One shard of 960 rows with every array, from gas to fsync."""
+    job = plan(recipe, tmp_path / "d", 960, 0, None, settings, 960)
+    with folder.claimed(job.folder):
+        folder.begin(job)
+        assert race(lambda: job.write(0), baseline, work=work, rounds=7) == 960
+
+
+def test_forest_paper_row_against_direct_sum(race, timed, tmp_path):
+    settings = {"igm.boxes": 2, "igm.test_boxes": 1} | ({} if timed else {"igm.cells": 32})
+    probe = fastsim.load_recipe("forest-paper", settings).build(0)
+    params = probe.parameters(np.arange(32), design_points("sobol", 0, 0, 32, 32, 2), {})
+    chance = np.random.default_rng(0).random((32, probe.skewers))
+    gas, _ = probe.gas.sightlines(Rows(0, params, np.zeros(32, bool)), chance, tmp_path)
+    # Only the sightlines that are no hotter than the typical case, which the direct sum does fastest.
+    gas = [field[params[:, 1] < -1.5] for field in gas]
+    rows = len(gas[0])
+    forest_rows(
+        race, tmp_path, "forest-paper", settings, lambda: direct_sums(gas, rows, probe.gas.cell_kms), 960 / rows
+    )
+
+
+UNTUNED = {
+    "global, 123 channels": ("global", {"channels": 123}),
+    "global, 4096 channels": ("global", {"channels": 4096}),
+    "global, all systematics": ("global", {"ionosphere": True, "beam": "gaussian", "rfi.flagged_fraction": 0.1}),
+    "forest, 1 kHz": ("forest", {"channel_khz": 1}),
+    "forest, 4096 channels": ("forest", {"channels": 4096}),
+    "forest, 123 channels": ("forest", {"channels": 123}),
+    "forest, coldest": ("forest", {"priors.log_fx": -4}),
+    "forest, hottest": ("forest", {"priors.log_fx": 1}),
+    "forest, interference": ("forest", {"rfi.flagged_fraction": 0.1, "rfi.spike_fraction": 0.01}),
+}
+
+
+@pytest.mark.parametrize("shape", UNTUNED)
+def test_untuned_against_tuned_per_channel(race, timed, tmp_path, shape):
+    recipe, settings = UNTUNED[shape]
+    common = {"igm.boxes": 2, "igm.test_boxes": 1, "igm.cells": 256 if timed else 32} if recipe == "forest" else {}
+
+    def computing(changes):
+        channels = fastsim.load_recipe(recipe, changes).channels
+        job = plan(recipe, tmp_path, 2**22 // channels, 0, None, common | changes, 2**22)
+        return lambda: sum(len(block["params"]) for block in job.blocks(job.manifest.shard(0))) * channels
+
+    assert race(computing(settings), computing({}), rounds=5) == pytest.approx(2**22, rel=0.01)
+
+
 def test_imported_forest_row_against_direct_sum(race, tmp_path):
     gas = sightlines(64)
     source = write_skewers(tmp_path / "gas.h5", [field.reshape(-1, 256) for field in gas])
-    job = plan("forest", tmp_path / "d", 960, 0, None, {"igm.source": source}, 960)
-    with folder.claimed(job.folder):
-        folder.begin(job)
-        assert race(lambda: job.write(0), lambda: direct_sums(gas, 16), work=60, rounds=5) == 960
+    forest_rows(race, tmp_path, "forest", {"igm.source": source}, lambda: direct_sums(gas, 16), 60)

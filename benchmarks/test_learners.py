@@ -26,10 +26,15 @@ def datasets(tmp_path_factory):
     }
 
 
-@pytest.mark.parametrize(("probe", "name"), [(probe, name) for probe, names in learners.MODELS.items() for name in names])
+@pytest.mark.parametrize(
+    ("probe", "name"), [(probe, name) for probe, names in learners.MODELS.items() for name in names]
+)
 def test_fit(race, timed, datasets, tmp_path, monkeypatch, probe, name):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    settings, turn = SHORT.get(name, {}) | ({STEPS[name]: 100 if timed else 5} if name in STEPS else {}), itertools.count()
+    settings, turn = (
+        SHORT.get(name, {}) | ({STEPS[name]: 100 if timed else 5} if name in STEPS else {}),
+        itertools.count(),
+    )
     rows = 300 if probe == "global" and not timed else None
 
     def fit():

@@ -18,7 +18,16 @@ ALLOWED_SLOWDOWN = 1.2
 def measure(options):
     with tempfile.TemporaryDirectory() as folder:
         report, suite = Path(folder, "run.json"), Path(__file__).parent
-        words = [sys.executable, "-m", "pytest", suite, "-q", "--benchmark-quiet", f"--benchmark-json={report}", *options]
+        words = [
+            sys.executable,
+            "-m",
+            "pytest",
+            suite,
+            "-q",
+            "--benchmark-quiet",
+            f"--benchmark-json={report}",
+            *options,
+        ]
         if status := subprocess.call(words):
             sys.exit(status)
         return {each["name"]: each["extra_info"]["speedup"] for each in json.loads(report.read_text())["benchmarks"]}

@@ -91,7 +91,7 @@ def _models(arguments: argparse.Namespace) -> None:
 
 def _tune(arguments: argparse.Namespace) -> None:
     options = _fit_options(arguments) | {"rows": arguments.rows}
-    if arguments.out and arguments.out.exists() and any(arguments.out.iterdir()):
+    if arguments.out and arguments.out.exists() and (arguments.out.is_file() or any(arguments.out.iterdir())):
         raise fastsim.InputError(f"{arguments.out} is not empty; choose a new folder for the tuned model")
     trials = learners.tune(
         arguments.dataset, arguments.model, trials=arguments.trials, settings=_settings(arguments), **options

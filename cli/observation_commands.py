@@ -22,6 +22,8 @@ def _new_folder(wanted: Path | None, default: Path) -> Path:
 
 def _sample(arguments: argparse.Namespace) -> None:
     source = arguments.source
+    if arguments.set and Path(source).is_dir():
+        raise fastsim.InputError("--set changes a recipe, and a model keeps the one that it was trained on")
     if arguments.set:
         source = fastsim.load_recipe(source, dict(map(fastsim.parse_setting, arguments.set)))
     out = _new_folder(arguments.out, Path("chains", arguments.file.resolve().stem))

@@ -44,6 +44,7 @@ def build_once(path: Path, build: Callable[[], np.ndarray]) -> None:
     if (path in _checked and path.exists()) or _is_sound(path):
         _checked.add(path)
         return
+    path.parent.mkdir(parents=True, exist_ok=True)  # the cache may be cleared at any time
     with locked(path.with_suffix(".lock")):
         if not _is_sound(path):
             contents = io.BytesIO()
@@ -59,9 +60,9 @@ def shared_array(path: Path, build: Callable[[], np.ndarray]) -> np.ndarray:
     if array is None:
         build_once(path, build)
         array = np.asarray(np.load(path, mmap_mode="r"))
+        for oldest in list(_mapped)[:-_MOST_MAPS]:
+            _mapped.pop(oldest, None)
     _mapped[path] = array
-    for oldest in list(_mapped)[:-_MOST_MAPS]:
-        _mapped.pop(oldest, None)
     return array
 
 

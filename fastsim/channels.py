@@ -66,8 +66,16 @@ def on_channels(spectra: Spectra, wanted_mhz: np.ndarray) -> np.ndarray:
         used, both = np.isfinite(spectrum), np.r_[frequency, wanted_mhz]
         is_sky = spectra.unit in ("K", None) and (spectrum[used] > 0).all()
         here, there = np.split(_smooth(frequency, spectrum, both) if is_sky else np.ones(len(both)), [len(frequency)])
-        sums, counts = (np.bincount(target[used], w, len(out)) for w in ((spectrum / here)[used], None))
-        out[:] = there * sums / np.where(counts, counts, np.nan)
+        sums, places, counts = (
+            np.bincount(target[used], w, len(out)) for w in ((spectrum / here)[used], frequency[used], None)
+        )
+        filled = counts > 0
+        means = sums[filled] / counts[filled]
+        if is_sky and filled.sum() > 3:  # each mean belongs where its channels are, which is not quite the centre
+            from scipy.interpolate import CubicSpline
+
+            means = CubicSpline(places[filled] / counts[filled], means)(wanted_mhz[filled])
+        out[:], out[filled] = np.nan, there[filled] * means
     return result
 
 

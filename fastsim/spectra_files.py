@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 
 from fastsim.errors import InputError
+from fastsim.progress import say
 from fastsim.store import dataset
 from fastsim.tables import read_table
 
@@ -21,10 +22,14 @@ UNITS |= {"flux": ("flux", 1.0), "absorption": ("absorption", 1.0)}
 _MOST_VALUES = 2**27
 _LEAST_CHANNELS = 8
 _FREQUENCY = r"freq|^nu\b|^nu_|^\W*[kmg]?hz\W*$|^ν"  # noqa: RUF001
-_WEIGHT, _FLAG = r"weight|^wt?s?$|^wgt", r"flag|^mask"
-_DERIVED = r"res|model|fit|err|sig(?!nal)|rms|noise|std|foreground|^chan|^index|^z$|redshift"
+_WEIGHT, _FLAG = r"weight|^wt?s?\d*$|^wgt|valid|good|unflag", r"(?<!un)flag|^mask"
+_DERIVED = r"res|model|fit|err|unc|sig(?!nal)|rms|noise|std|foreground|^chan|index|^z$|redshift"
 # In order of preference.
-_OBSERVED = (r"noisy_absorption", r"t_?sky|t_?ant|spectr", r"temp|flux|absorption|^(t|t_?b|f|s)(\b|_|\d)")
+_OBSERVED = (
+    r"noisy_absorption",
+    r"t_?sky|t_?ant|spectr(um|a)(?![a-z])",
+    r"temp|flux|absorption|^(t|t_?b|f|s)(\b|_|\d)",
+)
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,8 @@ def _unnamed(columns: list[_Column]) -> list[_Column]:
     role = "spectrum"
     for number, column in enumerate(columns[len(named) :], len(named) + 1):
         is_weight = role == "spectrum" and np.isin(column.read(), (0, 1)).all() and number > 1
+        if is_weight and column.read().mean() < 0.5:
+            raise ValueError(f"column {number} could hold weights or flags; add a header that names it weight or flag")
         named.append(_Column(f"{'weight' if is_weight else role} {number}", column.read))
         role = "derived fit" if is_weight and _matching(named, "spectrum") else role
     return named
@@ -92,6 +99,8 @@ def _text_columns(path: Path) -> list[_Column]:
 
 def _array_columns(path: Path) -> list[_Column]:
     array = np.load(path, mmap_mode="r", allow_pickle=False)
+    if not isinstance(array, np.ndarray) or not array.size or array.dtype.kind not in "fiubV":
+        raise ValueError("it does not hold one array of real numbers")
     if array.size > _MOST_VALUES or array.ndim not in (1, 2):
         raise ValueError(f"an array of one or two axes and at most 2^27 values is needed, not shape {array.shape}")
     if array.dtype.names:
@@ -177,10 +186,17 @@ def _in_mhz(frequency: np.ndarray, unit: str | None) -> np.ndarray:
 def _assemble(
     path: Path, columns: list[_Column], column: str | None, unit: str | None, frequency_unit: str | None, several: bool
 ) -> Spectra:
-    axis, weights, flags = (_matching(columns, pattern)[:1] for pattern in (_FREQUENCY, _WEIGHT, _FLAG))
+    axis, weights, flags = (_matching(columns, pattern) for pattern in (_FREQUENCY, _WEIGHT, _FLAG))
+    if len(axis) > 1 and len({np.round(_in_mhz(column.read(), None), 6).tobytes() for column in axis}) > 1:
+        raise ValueError("it has several frequency axes; save each spectrum in a file of its own")
     if not axis and len(columns) > 1 and (first := columns[0].read()).ndim == 1 and _looks_like_frequency(first):
         axis = columns[:1]
-    chosen = _observed([c for c in columns if c not in axis + weights + flags], column, several)
+    others = [c for c in columns if c not in axis + weights + flags]
+    chosen = _observed(others, column, several)
+    if len(others) > len(chosen) and not column:
+        say(
+            f"{path}: the spectrum is taken from {', '.join(repr(c.name) for c in chosen[:3])}{', ...' * (len(chosen) > 3)}."
+        )
     values, units = np.vstack([c.read() for c in chosen]), {_unit_in(c.name, list(UNITS)) for c in chosen}
     if len(units) > 1:
         raise ValueError("its spectra have different units")
@@ -188,7 +204,11 @@ def _assemble(
     if frequency is not None and values.shape[1] != frequency.size:
         values = values.T
     for marks, is_good in (weights, lambda weight: weight > 0), (flags, lambda flag: flag == 0):
-        values = np.where(is_good(marks[0].read()), values, np.nan) if marks else values
+        if len(marks) not in (0, 1, len(chosen)):
+            raise ValueError("it is not clear which weights or flags go with which spectrum; keep one of each for each")
+        if marks and (good := is_good(np.vstack([mark.read() for mark in marks]))).mean() < 0.5:
+            raise ValueError(f"{marks[0].name!r} flags most channels; a bad one has a weight of 0 or a flag of 1")
+        values = np.where(good, values, np.nan) if marks else values
     if np.isinf(values).any() or (np.isfinite(values).sum(axis=1) < _LEAST_CHANNELS).any():
         raise ValueError(f"each spectrum needs {_LEAST_CHANNELS} or more unflagged channels, and finite values")
     standard, factor = UNITS.get(_agreed(units.pop(), unit, list(UNITS), "--unit") or "", (None, 1.0))
@@ -226,6 +246,10 @@ def read_spectra(
     """
     path = Path(path)
     if path.is_dir() or path.name == "dataset.h5":
+        if column or unit or frequency_unit:
+            raise InputError(f"{path} is a dataset, whose columns and units are known; only --row applies")
+        if row is None:
+            say(f"{path}: taking observation 0; --row chooses another.")
         return _from_dataset(path, row or 0)
     try:
         spectra = _assemble(path, _columns(path), column, unit, frequency_unit, several)

@@ -17,9 +17,12 @@ if TYPE_CHECKING:
 
 _LARGEST_BYTES = 2**30
 _SAMPLE_LINES = 200
+_LONGEST_LINE = 2**16  # that is split to learn the layout
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _COMMENT_MARKS = "#%!"
+_SHEET_ERROR = re.compile(r"#(?=(N/A|DIV/0!|REF!|VALUE!|NUM!|NAME\?|NULL!))")  # a cell, though it starts like a comment
+_UNITS_ROW = re.compile(r"[\[(]?\s*(-*|[kmg]?hz|m?k|m?jy|unitless|none|m\^?2/k)\s*[\])]?", re.IGNORECASE)
 
 
 def read_text(path: Path) -> str:
@@ -41,6 +44,12 @@ class Table:
     cells: "pd.DataFrame"
     line_numbers: list[int]
 
+    def is_text(self, column: int) -> bool:
+        """Whether no cell of the column is a number."""
+        import pandas as pd
+
+        return bool(pd.to_numeric(self.cells[column], errors="coerce").isna().all())
+
     def numbers(self, column: int, *, gaps: bool = False) -> np.ndarray:
         """One column as floats. With `gaps`, empty and NaN cells are NaN instead of an error."""
         import pandas as pd
@@ -58,7 +67,10 @@ class Table:
 
 def _split(line: str, separator: str) -> list[str]:
     line = line.strip() if separator == " " else line
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+    return [
+        cell.strip()
+        for cell in next(csv.reader([line[:_LONGEST_LINE]], delimiter=separator, skipinitialspace=True), [])
+    ]
 
 
 def _count_numbers(cells: list[str]) -> int:
@@ -79,11 +91,13 @@ def read_table(path: Path) -> Table:
 
     lines = {
         number: line
-        for number, line in enumerate(read_text(path).replace("\u2212", "-").splitlines(), 1)
+        for number, line in enumerate(
+            _SHEET_ERROR.sub("error ", read_text(path)).replace("\u2212", "-").splitlines(), 1
+        )
         if line.strip(' \t,;|"\x1a')
     }
     body = {n: line.partition("#")[0] for n, line in lines.items() if line.lstrip(' \t"')[0] not in _COMMENT_MARKS}
-    sample = {n: body[n][: 2**16] for n in list(body)[:_SAMPLE_LINES]}
+    sample = {n: body[n][:_LONGEST_LINE] for n in list(body)[:_SAMPLE_LINES]}
     numeric = [line for line in sample.values() if _count_numbers(re.split(r'[\s;|,"]+', line))]
     if not numeric:
         raise InputError(f"{path}: there are no rows of numbers")
@@ -103,8 +117,15 @@ def read_table(path: Path) -> Table:
     above = [n for n in lines if n < first]
     while above and counts.get(above[-1]) and len(rows[above[-1]]) == width:
         first = above.pop()
-    headings = (split(lines[n].lstrip().lstrip(_COMMENT_MARKS)) for n in reversed(above))
-    names = next((cells for cells in headings if len(cells) == width and not _count_numbers(cells)), [""] * width)
+    # Between spaces, a unit in brackets belongs to the word before it.
+    texts = (lines[n].lstrip().lstrip(_COMMENT_MARKS) for n in reversed(above[-_SAMPLE_LINES:]))
+    headings = [split(re.sub(r"(?<=\w) +(?=[\[(])", "", text) if separator == " " else text) for text in texts]
+    headings = [cells for cells in headings if len(cells) == width and not _count_numbers(cells)]
+    names = headings[0] if headings else [""] * width
+    if len(headings) > 1 and all(map(_UNITS_ROW.fullmatch, names)):
+        names = [
+            f"{name} [{unit}]" if unit.strip("-[]() ") else name for name, unit in zip(headings[1], names, strict=True)
+        ]
     if above and counts.get(above[-1]) and counts[above[-1]] == len(rows[above[-1]]):
         raise InputError(f"{path}, line {above[-1]}: this row does not have the {width} columns of the others")
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import fastsim
+from learners.encoders.sightlines import MOST_SIGHTLINES
 from learners.guard import RefusedError
 from learners.model import Model, point_estimate
 from learners.posterior import Posterior
@@ -82,13 +83,21 @@ def _forest_answer(model: Model, name: str, absorption: np.ndarray) -> Answer:
     return Answer(name, values, model.axes["frequency_mhz"], absorption, 1 - (1 - absorption) / (1 - left), draws, note)
 
 
-def _forest_rows(model: Model, spectra: Sequence[Any]) -> np.ndarray:
+def _forest_rows(model: Model, spectra: Sequence[Any], first: int | None) -> np.ndarray:
     encoder: Any = model.encoder
     parts, known = list[np.ndarray](), encoder.settings["continuum"] == "known"
     for file in spectra:
         source_mjy = np.roll(encoder.instrument.source_mjy, -sum(map(len, parts)), axis=0) if known else None
         parts.append(fastsim.as_absorption(file, fastsim.on_channels(file, model.axes["frequency_mhz"]), source_mjy))
-    return np.vstack(parts)
+    rows = np.vstack(parts)[:first]
+    if 1 < len(rows) <= MOST_SIGHTLINES:  # a repeated spectrum would count as new evidence
+        steps = np.nan_to_num(np.diff(rows))
+        steps /= np.linalg.norm(steps, axis=1, keepdims=True) + 1e-300
+        if len(twins := np.argwhere(np.abs(np.triu(steps @ steps.T, 1)) > 0.9)):
+            raise fastsim.InputError(
+                "sightlines {} and {} are the same spectrum; give each once, or use --column".format(*twins[0])
+            )
+    return rows
 
 
 def answer_files(
@@ -98,10 +107,13 @@ def answer_files(
 
     `options` are those of `fastsim.read_spectra`. Raises RefusedError for data that the model must not answer.
     """
+    if first is not None and first < 1:
+        raise fastsim.InputError("--first must be 1 or more")
     is_forest = model.recipe.probe == "forest"
     spectra = [fastsim.read_spectra(path, several=is_forest, **options) for path in paths]
     if is_forest:
-        observations = {", ".join(map(str, paths)): _forest_rows(model, spectra)[:first]}
+        rows = _forest_rows(model, spectra, first)
+        observations = {f"{', '.join(map(str, paths))} ({len(rows)} sightline{'s' * (len(rows) > 1)})": rows}
     else:
         observations = {
             f"{file.path}, spectrum {row}" if len(file.values) > 1 else str(file.path): spectrum

@@ -49,7 +49,13 @@ def measured_fit(
     if done.returncode:
         raise fastsim.RunError(f"the fit of {model} failed with status {done.returncode}")
     fitted = load(folder)
-    return Result(model, rows or len(data), evaluate(fitted, test), fitted.card["seconds"], fitted.card["peak_bytes"])
+    return Result(
+        model,
+        rows or len(data),
+        evaluate(fitted, test, fresh_noise=True),
+        fitted.card["seconds"],
+        fitted.card["peak_bytes"],
+    )
 
 
 def compare(
@@ -74,7 +80,7 @@ def compare(
             try:
                 plan = plan_fit(data, model, memory, seed, device, count, settings or {})
                 if test is not None:
-                    plan.model.check_fits(as_dataset(test))
+                    plan.model.check_fits(as_dataset(test), fresh_noise=True)
                 todo.append((plan.model.name, count))
             except fastsim.OverBudgetError as reason:
                 fastsim.say(f"Skipping {model}: {reason}")

@@ -11,6 +11,7 @@ import fastsim
 from learners.loader import DEFAULT_MEMORY, DataSource, Split, as_dataset
 from learners.model import Model, load, point_estimate
 from learners.posterior import Posterior
+from learners.storage import table_digest
 
 LEVELS = np.arange(101) / 100
 TILE = 100 * 0.05 * 0.2  # of (x_hi, log_fx), in per cent: the scale of E in Patil et al., eqs 10 and 11
@@ -29,6 +30,7 @@ class Scores:
     truth: np.ndarray  # this and the next: a sample, for figures
     estimate: np.ndarray
     units: list[str]
+    fixed_names: list[str]
     joint_coverage: np.ndarray | None  # of the forest's smallest joint regions, at LEVELS
     posterior_e: float | None  # TILE times the geometric mean of the forest's posterior density at the truth
 
@@ -42,10 +44,12 @@ class Scores:
         for score, values in self.columns().items():
             known = [None if np.isnan(value) else float(value) for value in values]
             mean = None if np.isnan(values).all() else float(np.nanmean(values))
-            result[score] = dict(zip(self.parameter_names, known, strict=True)) | {"mean": mean}
+            result[score] = (
+                dict(zip(self.parameter_names, known, strict=True)) | dict.fromkeys(self.fixed_names) | {"mean": mean}
+            )
         if self.joint_coverage is not None:
             result |= {f"region{level}": float(self.joint_coverage[level]) for level in (68, 95)}
-        if self.posterior_e is not None or "log_fx" in self.parameter_names:
+        if self.posterior_e is not None or "log_fx" in self.parameter_names + self.fixed_names:
             result["posterior_e"] = self.posterior_e
         return result
 
@@ -65,9 +69,11 @@ def _unseen_split(model: Model, data: fastsim.Dataset) -> Split:
     """All rows of another dataset, unless some share parameters, noise or skewers with the training rows."""
     trained, ours, theirs = model.card["data"], model.recipe, data.recipe
     same_rule = all(getattr(ours, key, 1) == getattr(theirs, key, 1) for key in ("held_out_every", "group_size"))
-    from_table = trained["from_table"] or bool(data.manifest.table)
+    from_table = bool(trained["table"] or data.manifest.table)
     if data.manifest.identity == trained["identity"]:
         cause = "is the model's training set"
+    elif trained["table"] and trained["table"] == table_digest(data) and not getattr(theirs, "noise", True):
+        raise fastsim.InputError(f"{data.path} repeats the training set's table without noise; score other values")
     elif data.seed == trained["seed"] and (getattr(theirs, "noise", True) or not from_table):
         cause, same_rule = f"has the seed of the training set, {data.seed}", same_rule and not from_table
     elif set(trained["input_digest"].split()) & set(data.manifest.input_digest.split()):
@@ -144,5 +150,6 @@ def evaluate(
         posterior_e=float(TILE * np.exp(log_density / count) / np.prod(model.high - model.low))
         if log_density
         else None,
+        fixed_names=[name for name in model.recipe.priors if name not in model.parameter_names],
         units=[model.recipe.parameters()[name].units for name in model.parameter_names],
     )

@@ -18,10 +18,10 @@ from threadpoolctl import threadpool_limits
 import fastsim
 from learners.examples import Examples
 from learners.loader import DEFAULT_MEMORY, DataSource, Loader, as_dataset, memory_bytes
-from learners.model import Model, load
+from learners.model import Model, load, parameter_ranges
 from learners.models import DEFAULT_MODEL, MODELS, Method
 from learners.parts import Training, threads
-from learners.storage import CARD, LOCK, digest, own_files
+from learners.storage import CARD, LOCK, digest, own_files, table_digest
 
 _FEWEST_EXAMPLES = 20
 _GUARD_ROWS = 10_000
@@ -82,6 +82,19 @@ def _claimed(folder: Path) -> Iterator[None]:
         yield
 
 
+def _narrowed_priors(data: fastsim.Dataset) -> dict[str, tuple[float, float]]:
+    """A model must not claim a prior that its rows do not span. A parameter that never varies is fixed."""
+    narrowed = {}
+    for name, (least, most) in parameter_ranges(data).items():
+        low, high = data.recipe.priors[name]
+        if most - least < 0.8 * (high - low):
+            margin = 0.05 * (most - least)
+            narrowed[f"priors.{name}"] = (
+                (max(low, least - margin), min(high, most + margin)) if margin else (least, most)
+            )
+    return narrowed
+
+
 @dataclass(frozen=True)
 class Plan:
     """A checked request for a fit."""
@@ -106,7 +119,7 @@ def plan_fit(
     name = _pick(model, MODELS[data.recipe.probe], f"model for the {data.recipe.probe} probe:")
     keys = fastsim.ForestInstrument.KEYS if data.recipe.probe == "forest" else ()
     instrument = {key: value for key, value in given.items() if key.casefold() in keys}
-    recipe, axes = fastsim.load_recipe(data.recipe, instrument), dict(data.axes)
+    recipe, axes = fastsim.load_recipe(data.recipe, instrument | _narrowed_priors(data)), dict(data.axes)
     if instrument:
         axes["noise_rms"] = fastsim.ForestInstrument(recipe, axes["frequency_mhz"]).noise_rms
     given = {key: value for key, value in given.items() if key not in instrument}
@@ -129,7 +142,7 @@ def plan_fit(
         "input_digest": data.manifest.input_digest,
         "seed": data.seed,
         "rows": rows,
-        "from_table": bool(data.manifest.table),
+        "table": table_digest(data),
     }
     unfitted = Model(card, axes)
     if unfitted.encoder.observation_rows > data.group_size:
@@ -195,6 +208,8 @@ def fit(
         if not quiet:
             fastsim.say(f"{folder} already holds this model.")
         return existing
+    for key, (low, high) in _narrowed_priors(plan.loader.data).items() if not quiet else ():
+        fastsim.say(f"The rows span only part of {key}, so the model assumes {low:g} to {high:g}.")
     with _claimed(folder), encoded(plan, folder, quiet) as (examples, training):
         fitted.guard.fit(islice(plan.loader, max(1, _GUARD_ROWS // plan.loader.batch_rows)))
         fitted.learner.fit(examples, training)

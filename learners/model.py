@@ -29,6 +29,15 @@ def point_estimate(prediction: np.ndarray | Posterior) -> np.ndarray:
     return prediction.mean() if isinstance(prediction, Posterior) else prediction
 
 
+def parameter_ranges(data: fastsim.Dataset) -> dict[str, tuple[float, float]]:
+    """The priors, or the values that the rows really span where a table or gas files set them."""
+    ranges = data.recipe.priors | {name: (v.min(), v.max()) for name, v in data.manifest.table.items()}
+    if data.manifest.input_digest:  # the first groups take every file in turn
+        params = data["params"][: len(data.manifest.input_digest.split()) * data.group_size]
+        ranges = dict(zip(ranges, zip(params.min(axis=0), params.max(axis=0), strict=True), strict=True))
+    return {name: (float(low), float(high)) for name, (low, high) in ranges.items()}
+
+
 class Model:
     """`card` says how it was made: the recipe, the settings, the training data and the library versions."""
 
@@ -85,11 +94,13 @@ class Model:
         if not faults and not np.allclose(self.axes["frequency_mhz"], data["frequency_mhz"], rtol=1e-7):
             faults.append("other frequencies")
         for name, (low, high) in self.recipe.priors.items() if not faults else ():
-            values = data.manifest.table.get(name, data.recipe.priors[name])
-            if np.min(values) < low or np.max(values) > high:
+            least, most = parameter_ranges(data)[name]
+            if least < low - 1e-6 or most > high + 1e-6:
                 faults.append(f"{name} beyond the model's prior, {low:g} to {high:g}")
         if faults:
-            raise fastsim.InputError(f"{data.path} does not fit the model: it has {faults[0]}; fit a model to it")
+            other_noise = faults[0].partition(" ")[0] in self._other_noise(data)
+            cure = "draw the model's noise with --fresh-noise" if other_noise else "fit a model to it"
+            raise fastsim.InputError(f"{data.path} does not fit the model: it has {faults[0]}; {cure}")
 
     def _blocks(self, observations: ArrayLike) -> Iterator[tuple[dict[str, np.ndarray], int]]:
         values = np.asarray(observations)

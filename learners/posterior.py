@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri
 
 EDGE = 1e-4  # of a prior's range: values nearer to its ends count as this near
+_TAIL_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,16 @@ class Posterior:
         return cls(np.ones((len(mean), 1)), mean[:, None].astype(float), sigma[:, None].astype(float))
 
     def widened(self, factor: np.ndarray) -> "Posterior":
-        """With each Gaussian stretched by one factor for each parameter."""
-        return replace(self, widths=self.widths * factor)
+        """With each Gaussian stretched by one factor for each parameter. A second row stretches a tenth of it."""
+        if factor.ndim == 1:
+            return replace(self, widths=self.widths * factor)
+        return replace(
+            self,
+            weights=np.hstack([self.weights * (1 - _TAIL_SHARE), self.weights * _TAIL_SHARE]),
+            centres=np.hstack([self.centres] * 2),
+            widths=np.hstack([self.widths * row for row in factor]),
+            correlation=None if self.correlation is None else np.hstack([self.correlation] * 2),
+        )
 
     def _average(self, values: np.ndarray) -> np.ndarray:
         return (self.weights[:, None] @ values)[:, 0]
@@ -110,13 +119,23 @@ class Posterior:
         return density if params.ndim == 3 else density[:, 0]
 
 
-def calibrating_factors(posterior: Posterior, truth: np.ndarray) -> np.ndarray:
-    """The stretch of each parameter that best makes its 68% and 95% intervals hold the truth that often."""
-    factors, levels = np.ones(truth.shape[1]), np.array([0.68, 0.95])
-    for _ in range(8):
-        scores = np.abs(ndtri(np.clip(posterior.widened(factors).cdf(truth), 1e-3, 1 - 1e-3)))
-        ratios = np.quantile(scores, levels, axis=0) / ndtri((1 + levels[:, None]) / 2)
-        factors = np.clip(factors * np.sqrt(ratios.prod(axis=0)), 0.1, 10)
-    # Each estimate has a variance of about 0.7 / rows in the logarithm; what lies within that is shared.
-    logs, noise = np.log(factors), 0.7 / len(truth)
-    return np.exp(logs.mean() + (logs - logs.mean()) * max(0, 1 - noise / max(logs.var(), noise)))
+def _shared(factors: np.ndarray, variance: float) -> np.ndarray:
+    """Pull the factors together as far as chance, of this variance in the logarithm, explains their differences."""
+    logs = np.log(factors)
+    return np.exp(logs.mean() + (logs - logs.mean()) * max(0, 1 - variance / max(logs.var(), variance)))
+
+
+def calibrating_factors(posterior: Posterior, truth: np.ndarray, tails: bool = False) -> np.ndarray:
+    """For `Posterior.widened`: the stretches after which the 68% and 95% intervals hold the truth that often.
+
+    With `tails` there are two for each parameter, which can meet both levels; one can only balance them.
+    """
+    levels, core, tail = np.array([0.68, 0.95]), np.ones(truth.shape[1]), np.ones(truth.shape[1])
+    for _ in range(20):
+        ranks = posterior.widened(np.stack([core, core * tail]) if tails else core).cdf(truth)
+        scores = np.abs(ndtri(np.clip(ranks, 1e-4, 1 - 1e-4)))
+        inner, outer = np.quantile(scores, levels, axis=0) / ndtri((1 + levels[:, None]) / 2)
+        core = np.clip(core * (inner if tails else np.sqrt(inner * outer)), 0.1, 10)
+        tail = np.clip(tail * (outer / np.maximum(inner, 1e-9)) ** 2, 1, 12)
+    core = _shared(core, 1 / len(truth))
+    return np.stack([core, core * _shared(tail, 20 / len(truth))]) if tails else core

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ import fastsim
 FORMAT_VERSION = 1
 CARD, LOCK = "model.json", ".lock"
 _FORMAT = "fastsim21 model"
+_NAME = r"model\.json|weights-[0-9a-f]{32}\.safetensors|checkpoint-[0-9a-f]{32}(\.unet)?"
+_OWN_NAME = re.compile(rf"{_NAME}|\.lock|\.({_NAME})\.[0-9a-f]+\.partial")
 
 States = dict[str, dict[str, np.ndarray]]  # arrays by part and name
 
@@ -38,6 +41,12 @@ def digest(description: Any, data: bytes = b"") -> str:
     return checksum.hexdigest()[:32]
 
 
+def table_digest(data: fastsim.Dataset) -> str:
+    """Of the dataset's parameter table; empty if it has none."""
+    table = data.manifest.table
+    return digest(list(table), b"".join(values.tobytes() for values in table.values())) if table else ""
+
+
 def _weights_path(folder: Path, checksum: str) -> Path:
     return folder / f"weights-{int(checksum, 16):032x}.safetensors"
 
@@ -56,13 +65,12 @@ def write_model(folder: Path, card: Mapping[str, Any], states: States) -> None:
 
 
 def own_files(folder: Path) -> list[Path]:
-    patterns = CARD, LOCK, "weights-*.safetensors", "checkpoint-*", ".*.partial"
-    return [path for pattern in patterns for path in folder.glob(pattern)]
+    return [path for path in folder.iterdir() if _OWN_NAME.fullmatch(path.name)] if folder.is_dir() else []
 
 
 def read_model(folder: Path) -> tuple[dict[str, Any], States]:
     if not (folder / CARD).is_file():
-        unfinished = folder.is_dir() and any(folder.glob("checkpoint-*"))
+        unfinished = any(path.name.startswith("checkpoint") for path in own_files(folder))
         cause = (
             "its fit is unfinished" if unfinished else f"it has no {CARD}" if folder.exists() else "it does not exist"
         )

@@ -30,4 +30,6 @@ def test_links_lead_to_pages_and_headings():
             assert path.exists(), f"{page.name}: {target}"
             if anchor:
                 headings = re.findall(r"(?m)^#+ (.*)", path.read_text())
-                assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], f"{page.name}: {anchor}"
+                assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], (
+                    f"{page.name}: {anchor}"
+                )

@@ -1,7 +1,8 @@
 """A user's parameter values, from a file or from Python."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,16 +18,19 @@ from fastsim.tables import read_table
 TableSource = str | os.PathLike[str] | Mapping[str, ArrayLike]
 
 
-def _match_columns(headings: list[str], parameters: list[str]) -> dict[str, int]:
+def _match_columns(headings: list[str], parameters: list[str], remarks: Container[int] = ()) -> dict[str, int]:
     columns: dict[str, int] = {}
     for column, heading in enumerate(headings):
         with suppress(KeyError):
-            name = {parameter.casefold(): parameter for parameter in parameters}[heading.casefold()]
+            name = {parameter.casefold(): parameter for parameter in parameters}[
+                re.sub(r"[ -]", "_", heading).casefold()
+            ]
             if columns.setdefault(name, column) != column:
                 raise ValueError(f"there are two columns named {name}")
     others = [heading for column, heading in enumerate(headings) if heading and column not in columns.values()]
-    if others and len(columns) < len(parameters):  # a misspelt parameter would be drawn from its prior
-        known_name(others[0], parameters, "column")
+    numeric = [heading for heading in others if headings.index(heading) not in remarks]
+    if numeric and len(columns) < len(parameters):  # a misspelt parameter would be drawn from its prior
+        known_name(numeric[0], parameters, "column")
     if not columns:
         raise ValueError(f"a header must name the columns, from {', '.join(parameters)}")
     if others:
@@ -51,7 +55,9 @@ def load_parameter_table(source: TableSource, probe: Probe) -> dict[str, np.ndar
     )
     try:
         if file:
-            table = {name: file.numbers(i) for name, i in _match_columns(list(file.names), list(priors)).items()}
+            remarks = [column for column in range(len(file.names)) if file.is_text(column)]
+            columns = _match_columns(list(file.names), list(priors), remarks)
+            table = {name: file.numbers(column) for name, column in columns.items()}
         else:
             table = _from_mapping(source, list(priors))  # type: ignore[arg-type]
         for name, values in table.items():

@@ -22,6 +22,7 @@ class Chain:
     chain: np.ndarray
     autocorrelation_steps: np.ndarray
     wanted_samples: int
+    noise_factor: float  # the noise that was used, over that of the recipe
     seconds: float
     frequency_mhz: np.ndarray
     spectrum_k: np.ndarray
@@ -55,6 +56,7 @@ class Chain:
             "converged": self.converged,
             "effective_samples": self.effective_samples,
             "chi2_per_channel": self.chi2_per_channel,
+            "noise_factor": self.noise_factor,
             "residual_rms_k": float(np.sqrt(np.nanmean((self.spectrum_k - self.best_fit_k) ** 2))),
             "seconds": round(self.seconds, 1),
         }
@@ -66,4 +68,6 @@ class Chain:
                 if isinstance(value, np.ndarray):
                     file.create_dataset(name, data=value, fletcher32=True)
             file.attrs.update(parameter_names=self.parameter_names, recipe=self.recipe.model_dump_json())
-            file.attrs.update(converged=self.converged, effective_samples=self.effective_samples)
+            file.attrs.update(
+                converged=self.converged, effective_samples=self.effective_samples, noise_factor=self.noise_factor
+            )

@@ -19,6 +19,7 @@ class Likelihood:
         self.span = (high - self.low)[self.free]
         self.names = [list(recipe.priors)[column] for column in self.free]
         self.is_foreground = np.isin(self.names, self.probe.recipe.foreground_names())
+        self.noise_factor = 1.0  # over the noise of the recipe
         self.channels = int(np.isfinite(spectrum_k).sum())
         self.spectrum_k = np.nan_to_num(spectrum_k.astype(float))
         # The noise is a share of the sky, which the data give to a millionth.

@@ -23,6 +23,7 @@ _PATCHES = 256
 _BURN_IN_ROUNDS, _ROUND_STEPS = 8, 100
 _LOST = 12.0  # in ln weight below the median walker: stuck outside the posterior
 _MOST_STRUCTURE = 2.0  # a residual over its own white noise; EDGES has 1.4 after its published fit
+_MOST_SPIKE_SIGMA = 6.5
 _MOST_KEPT_STEPS = 100_000
 
 Source = Model | fastsim.Recipe | str | os.PathLike[str]
@@ -50,6 +51,11 @@ def _settle_noise(likelihood: Likelihood, best: np.ndarray, may_adapt: bool) -> 
     chi2, white = np.nansum(residuals**2), fastsim.white_noise(residuals, 1)
     excess = np.sqrt(chi2 / max(likelihood.channels - len(best), 1))
     rms_k = np.sqrt(np.nanmean((residuals / np.where(likelihood.per_sigma > 0, likelihood.per_sigma, 1)) ** 2))
+    rfi, worst = likelihood.probe.recipe.rfi, int(np.nanargmax(np.abs(residuals)))
+    spike = abs(residuals[worst]) / max(white, 1, 1.48 * np.nanmedian(np.abs(residuals)))
+    if spike > _MOST_SPIKE_SIGMA + rfi.spike_sigma * bool(rfi.spike_fraction):
+        mhz = likelihood.probe.axes["frequency_mhz"].values[worst]
+        raise RefusedError(f"the channel at {mhz:.6g} MHz stands {spike:.3g} sigma from the best fit; flag it")
     if chi2 <= likelihood.chi2_limit():
         return
     if not (may_adapt and excess < _MOST_STRUCTURE * white):
@@ -58,6 +64,7 @@ def _settle_noise(likelihood: Likelihood, best: np.ndarray, may_adapt: bool) -> 
             f"recipe's noise and {excess / white:.3g} times the channels' scatter; check its unit, flags and the priors"
         )
     likelihood.per_sigma /= excess
+    likelihood.noise_factor = float(excess)
     fastsim.say(
         f"The residual, {rms_k:.3g} K rms, is {excess:.3g} times the recipe's noise, and is taken as the noise."
     )
@@ -199,6 +206,7 @@ def _summarise(
         chain=likelihood.low[likelihood.free] + unit * likelihood.span,
         autocorrelation_steps=times,
         wanted_samples=wanted,
+        noise_factor=likelihood.noise_factor,
         seconds=seconds,
         frequency_mhz=probe.axes["frequency_mhz"].values,
         spectrum_k=spectrum_k,

@@ -88,4 +88,5 @@ class KernelMachine(Learner):
                 variances.append(np.maximum(1 - np.square(explained, dtype=float).sum(axis=1), 0) + state["noise"])
         if not variances:
             return np.vstack(means)
-        return Posterior.gaussian(np.vstack(means), np.sqrt(np.concatenate(variances))[:, None] * state["scale"])
+        sigma = np.sqrt(np.concatenate(variances))[:, None] * np.ones(len(state["offset"]))
+        return Posterior.gaussian(np.vstack(means), sigma).widened(state["scale"])

@@ -87,7 +87,7 @@ class MixtureNetwork(Learner):
         self.state = descend(
             weights, self._loss, partial(examples.batches, self.settings["batch"]), self.settings, training
         )
-        self.state["stretch"] = calibrating_factors(self._mixture((features,), examples.targets), unit)
+        self.state["stretch"] = calibrating_factors(self._mixture((features,), examples.targets), unit, tails=True)
 
     def _mixture(self, inputs: tuple, p: int) -> Posterior:
         outputs = self._outputs(self.state, inputs, p)
@@ -99,4 +99,6 @@ class MixtureNetwork(Learner):
         return Posterior(weights / weights.sum(axis=1, keepdims=True), centres, np.exp(log_widths), factor, True)
 
     def predict(self, features: np.ndarray) -> Posterior:
-        return self._mixture((features.astype(np.float32),), len(self.state["stretch"])).widened(self.state["stretch"])
+        return self._mixture((features.astype(np.float32),), self.state["stretch"].shape[1]).widened(
+            self.state["stretch"]
+        )

@@ -62,7 +62,7 @@ class SparseGaussianProcess(_Sparse):
         unscaled = self.predict(features)
         assert isinstance(unscaled, Posterior)
         scale = np.sqrt(np.mean(((unscaled.mean() - unit) / unscaled.widths[:, 0]) ** 2, axis=0)) + 1e-9
-        self.state["scale"] = scale * calibrating_factors(unscaled.widened(scale), unit)
+        self.state["scale"] = scale * calibrating_factors(unscaled.widened(scale), unit, tails=True)
 
 
 class SparseSupportVectors(_Sparse):

@@ -21,6 +21,8 @@ FOREGROUND = {"a0": 3.3, "a1": -2.4, "a2": -0.08, "a3": 0.028}
         ("", [NU, SKY, WEIGHT, SKY, 0 * NU + 0.5], {}),
         ("", [1e6 * NU, 1e3 * FLAGGED], {"unit": "mK"}),
         ("freq,east,west", [NU, 2 * SKY, FLAGGED], {"column": "West"}),
+        ("freq,spectral_index,T,valid", [NU, -NU, SKY, WEIGHT], {}),
+        ("freq,T\nHz,mK", [1e6 * NU, 1e3 * FLAGGED], {}),
         ("freq,T", [np.delete(NU, 7), np.delete(SKY, 7)], {}),
     ],
 )
@@ -62,13 +64,16 @@ def test_a_finer_grid_is_rebinned_to_within_the_noise(tmp_path, channels):
         fastsim.on_channels(fastsim.read_spectra(path), wanted) / fastsim.global_spectrum(FIDUCIAL | FOREGROUND, wanted)
         - 1
     )
-    assert np.abs(error).max() < 6e-7
+    assert np.abs(error).max() < 6e-8
 
 
 @pytest.mark.parametrize(
     ("header", "columns", "options", "cause"),
     [
         ("freq,east,west", [NU, SKY, SKY], {}, "--column"),
+        ("freq,T,mask", [NU, SKY, WEIGHT], {}, "flags most channels"),
+        ("", [NU, SKY, 1 - WEIGHT], {}, "weights or flags"),
+        ("freq_a,T,freq_b", [NU, SKY, 2 * NU], {}, "several frequency axes"),
         ("freq,T [K]", [NU, SKY], {"unit": "mK"}, "header says k"),
         ("freq [Hz],T", [NU, SKY], {}, "check its unit"),
         ("freq,T", [NU[5:], SKY[5:]], {}, "covers 55 to 99 MHz"),
@@ -96,3 +101,10 @@ def test_a_recipe_takes_a_files_channels_flags_and_noise(tmp_path):
     )
     assert (recipe.band_mhz, recipe.channels, recipe.rfi.flagged_channels) == ((60, 160), 2001, (20,))
     assert recipe.hours == pytest.approx(20, rel=0.2)
+
+
+def test_units_in_a_header_between_spaces_and_a_weight_for_each_sightline(tmp_path):
+    np.savetxt(tmp_path / "a.txt", np.c_[NU, 1e3 * SKY, 1 - WEIGHT], header="freq [MHz]  T (mK)  flag")
+    np.testing.assert_allclose(fastsim.read_spectra(tmp_path / "a.txt").values, [FLAGGED])
+    path = write_table(tmp_path / "b.csv", "freq,flux1,weight1,flux2,weight2", NU, SKY, NU, SKY, WEIGHT)
+    np.testing.assert_allclose(fastsim.read_spectra(path, several=True).values, [SKY, FLAGGED])

@@ -37,6 +37,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("a,b\n1,\n3,4\n5,6\n", "line 2: b needs a number, and has nothing"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3"),
         ("a,b\n1\n3,4\n6,7\n", "line 2"),
+        ("a,b\n#DIV/0!,2\n3,4\n6,7\n", "line 2"),
         ("a,b\n1,2\n3,inf\n6,7\n", "line 3"),
     ],
 )

@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score
 import fastsim
 import learners
 from learners import descent
-from tests.helpers import flip_byte, make
+from tests.helpers import flip_byte, make, prior_draws
 
 BRIEF = {"steps": 40, "width": 16}
 
@@ -144,3 +144,30 @@ def test_bad_options_are_refused_at_once(global_data, tmp_path, options, cause):
     with pytest.raises(fastsim.InputError, match=cause):
         learners.fit(global_data, tmp_path / "m", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_files_that_only_look_like_ours_are_kept(global_data, tmp_path):
+    for name in "checkpoint-epoch9.pt", "weights-best.safetensors":
+        (tmp_path / name).write_text("mine")
+    with pytest.raises(fastsim.InputError, match="holds other things"):
+        learners.fit(global_data, tmp_path, settings=BRIEF)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_model_claims_only_the_prior_that_its_table_spans(tmp_path, global_data):
+    table = {"J_z0": 20, "T_z0": np.linspace(8, 9, 200)}
+    model = learners.fit(
+        make("global", tmp_path / "d", 400, params=table, channels=200), tmp_path / "m", settings=BRIEF
+    )
+    assert "J_z0" not in model.parameter_names
+    assert model.recipe.priors["T_z0"] == pytest.approx((7.95, 9.05))
+    assert learners.evaluate(model).as_dict()["r2"]["J_z0"] is None
+    with pytest.raises(fastsim.InputError, match="J_z0 beyond"):
+        learners.evaluate(model, global_data)
+
+
+def test_a_noise_free_copy_of_the_training_table_is_not_a_test_set(tmp_path):
+    table = {name: values for name, values in prior_draws(100).items() if name[0] != "a"}
+    first, second = (make("global-signal", tmp_path / str(seed), 100, seed=seed, params=table) for seed in (0, 1))
+    with pytest.raises(fastsim.InputError, match="repeats the training set's table"):
+        learners.evaluate(learners.fit(first, tmp_path / "m", settings=BRIEF), second)

@@ -45,7 +45,7 @@ def test_a_sparse_gp_with_every_row_as_a_centre_is_exact(tmp_path):
     exact = GaussianProcessRegressor(Matern(nu=2.5) + WhiteKernel(learner.settings["noise"]), optimizer=None)
     mean, sigma = exact.fit(x @ metric, y - y.mean(0)).predict(NEW @ metric, return_std=True)
     np.testing.assert_allclose(ours.mean(), mean + y.mean(0), atol=1e-3)
-    np.testing.assert_allclose(ours.widths[:, 0] / learner.state["scale"], sigma, rtol=0.01)
+    np.testing.assert_allclose(ours.widths[:, 0] / learner.state["scale"][0], sigma, rtol=0.01)
 
 
 def test_the_exact_svr(tmp_path):

@@ -112,3 +112,13 @@ def test_a_tanh_model_refuses_edges(tmp_path):
         learners.answer_files(model, [EDGES])
     with pytest.raises(learners.RefusedError, match="no spectrum inside the priors"):
         learners.sample_file("global", EDGES)
+
+
+def test_a_repeated_sightline_is_not_new_evidence(forest_model, built_in_data):
+    with pytest.raises(fastsim.InputError, match="0 and 10 are the same"):
+        learners.answer_files(forest_model, [built_in_data.path] * 2)
+
+
+def test_a_spike_is_not_taken_for_noise_by_mcmc(global_data):
+    with pytest.raises(learners.RefusedError, match="flag it"):
+        learners.sample(global_data.recipe, global_data["spectrum"][0] * (1 + 24 * SIGMA * (np.arange(200) == 90)))

@@ -27,3 +27,10 @@ def test_calibration_finds_how_wrong_the_widths_are():
     truth = np.random.default_rng(0).normal(0, [1, 2, 0.5], (5000, 3))
     claimed = Posterior(np.ones((5000, 1)), np.zeros((5000, 1, 3)), np.ones((5000, 1, 3)))
     np.testing.assert_allclose(calibrating_factors(claimed, truth), [1, 2, 0.5], rtol=0.04)
+
+
+def test_calibration_with_tails_meets_both_levels():
+    truth, unseen = np.random.default_rng(0).standard_t(3, (2, 20_000, 2))
+    claimed = Posterior.gaussian(np.zeros((20_000, 2)), np.ones((20_000, 2)))
+    ranks = np.abs(2 * claimed.widened(calibrating_factors(claimed, truth, tails=True)).cdf(unseen) - 1)
+    np.testing.assert_allclose([np.mean(ranks < 0.68), np.mean(ranks < 0.95)], [0.68, 0.95], atol=0.01)

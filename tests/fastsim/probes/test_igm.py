@@ -90,7 +90,7 @@ def test_boxes_are_built_once_and_a_damaged_one_is_rebuilt(tmp_path, monkeypatch
     def forget():
         for memory in cache._mapped, cache._checked:
             memory.clear()
-        source._cached_folder.cache_clear()
+        source._box_paths.cache_clear()
 
     built, build = [], source._build
     monkeypatch.setenv("FASTSIM_CACHE", str(tmp_path / "cache"))

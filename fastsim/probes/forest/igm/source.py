@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -26,13 +26,13 @@ def _build(igm: Igm, seed: int, number: int) -> np.ndarray:
     return build_box(igm, seed, number)
 
 
-@cache
-def _cached_folder(key: str) -> Path | None:
-    folder = cache_folder(f"boxes/{key}")
-    if folder:
+@lru_cache(maxsize=16)
+def _box_paths(key: str, numbers: tuple[int, ...], scratch: Path) -> dict[int, Path]:
+    """In the cache if there is one, and otherwise in the dataset's scratch folder."""
+    if folder := cache_folder(f"boxes/{key}"):
         folder.touch()
         keep_newest(folder.parent, _CACHE_BYTES)
-    return folder
+    return {number: (folder or scratch) / f"box-{key}-{number}.npy" for number in numbers}
 
 
 class BuiltInGas(GasSource):
@@ -45,7 +45,7 @@ class BuiltInGas(GasSource):
         cell_mpc = igm.box_mpc / igm.cells / (igm.cosmology.h if igm.stretch_by_h else 1)
         self.cell_kms = cell_mpc * igm.cosmology.hubble_kms_mpc(igm.redshift) / (1 + igm.redshift)
         self._per_box = (igm.cells // SKEWER_SPACING) ** 2
-        self._numbers = [*range(igm.boxes), *range(_FIRST_TEST_BOX, _FIRST_TEST_BOX + igm.test_boxes)]
+        self._numbers = (*range(igm.boxes), *range(_FIRST_TEST_BOX, _FIRST_TEST_BOX + igm.test_boxes))
         self.memory_bytes = 36 * igm.cells**3
         self.scratch_bytes = len(self._numbers) * self._per_box * 16 * igm.cells
         self.file_seconds = 3 * (igm.cells / 256) ** 3
@@ -84,19 +84,14 @@ class BuiltInGas(GasSource):
         x_hi = x_low + unit[:, 0] * (np.clip(heating.prior_ceiling(log_fx), x_low, x_high) - x_low)
         return np.stack([given.get("x_hi", x_hi), log_fx], axis=1)
 
-    def _boxes(self, scratch: Path) -> dict[int, tuple[Path, Callable[[], np.ndarray]]]:
-        folder = _cached_folder(self._key) or scratch
-        return {
-            n: (folder / f"box-{self._key}-{n}.npy", partial(_build, self.igm, self.seed, n)) for n in self._numbers
-        }
+    def _box(self, number: int, scratch: Path) -> tuple[Path, Callable[[], np.ndarray]]:
+        return _box_paths(self._key, self._numbers, scratch)[number], partial(_build, self.igm, self.seed, number)
 
     def preparations(self, scratch: Path) -> list[Callable[[], object]]:
-        return [
-            partial(self._prepare, scratch, n) for n, (path, _) in self._boxes(scratch).items() if not path.exists()
-        ]
+        return [partial(self._prepare, n, scratch) for n in self._numbers if not self._box(n, scratch)[0].exists()]
 
-    def _prepare(self, scratch: Path, number: int) -> None:
-        build_once(*self._boxes(scratch)[number])
+    def _prepare(self, number: int, scratch: Path) -> None:
+        build_once(*self._box(number, scratch))
 
     def sightlines(self, rows: Rows, chance: np.ndarray, scratch: Path) -> tuple[Gas, np.ndarray]:
         from fastsim.probes.forest.igm.kernels import fill_gas
@@ -105,8 +100,8 @@ class BuiltInGas(GasSource):
         count = np.where(rows.held_out, self.igm.test_boxes, self.igm.boxes)[:, None] * self._per_box
         skewers = first + (chance * count).astype(np.int64)
         state, scales = heating.neutral_state(*rows.params.T), (heating.IONISED_K, self.igm.velocity_scale)
-        gas, boxes = np.empty((4, *skewers.shape, self.cells), np.float32), self._boxes(scratch)
+        gas = np.empty((4, *skewers.shape, self.cells), np.float32)
         for number in np.unique(skewers // self._per_box).tolist():
-            fill_gas(shared_array(*boxes[number]), number * self._per_box, skewers, state, scales, gas)
+            fill_gas(shared_array(*self._box(number, scratch)), number * self._per_box, skewers, state, scales, gas)
         box, place = np.divmod(skewers, self._per_box)
         return tuple(gas.reshape(4, len(chance), -1)), box << 32 | place
