@@ -31,7 +31,7 @@ BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
         {
             "probe": "forest",
             "polarisations": 1,
-            "igm": {"stretch_by_h": True, "transverse_velocity": True, "velocity_scale": 6.7},
+            "igm": {"model_scatter": 0, "stretch_by_h": True, "transverse_velocity": True, "velocity_scale": 6.7},
         },
     ),
 }

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 _SPANS_PER_BLOCK = 64
-_MOST_SET_ASIDE = 10_000
 
 Block = tuple[np.ndarray, np.ndarray]  # features, and parameters scaled so that their priors are [0, 1]
 
@@ -27,9 +26,9 @@ class Examples:
         view._first, view.count = self._first + start, stop - start
         return view
 
-    def set_aside(self, one_in: int) -> tuple[Block, "Examples"]:
+    def set_aside(self, one_in: int, most: int = 10_000) -> tuple[Block, "Examples"]:
         """Some rows in memory, to calibrate or validate with, and a view of the others."""
-        count = max(2, min(self.count // one_in, _MOST_SET_ASIDE, self.memory_bytes // 8 // self.row_bytes))
+        count = max(2, min(self.count // one_in, most, self.memory_bytes // 8 // self.row_bytes))
         return self.read(0, count), self.part(count, self.count)
 
     def __len__(self) -> int:

@@ -20,7 +20,7 @@ from fastsim.probes.forest.gas_files import read_gas
 from fastsim.probes.forest.igm import heating
 from fastsim.probes.forest.igm.box import Box, build_box
 from fastsim.probes.forest.igm.coefficients import CALIBRATED
-from fastsim.probes.forest.igm.kernels import fill_gas
+from fastsim.probes.forest.igm.gas_kernels import fill_gas
 from fastsim.probes.forest.recipe import SKEWER_SPACING, Igm
 
 SEED = 2027  # not the default, so that the boxes which users get are not those that were fitted
@@ -105,7 +105,7 @@ def fit_paper_velocities(coefficients, published, boxes):
         errors = []
         for model, chosen in zip(models, skewers, strict=True):
             state = heating.neutral_state(*np.tile(model[[1, 0], None], len(chosen)), coefficients)
-            fill_gas(boxes, 0, chosen, state, (heating.IONISED_K, float(scale)), gas)
+            fill_gas(boxes, 0, chosen, np.c_[state, np.full(len(state), scale, np.float32)], heating.IONISED_K, gas)
             power, _ = probe.summaries(fastsim.forest_absorption(*gas.reshape(4, len(chosen), -1), **grid))
             errors.append(np.log(power.mean(axis=0) / model[3:]))
         return np.abs(errors).mean()

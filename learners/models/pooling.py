@@ -18,6 +18,13 @@ _BLOCK_BYTES = 2**26
 _CALIBRATED_COUNTS = (1, 3, 10)
 
 
+def _calibrated(posterior: Posterior, truth: np.ndarray) -> np.ndarray:
+    """The stretches that calibrate the marginals, then scaled together to calibrate the joint regions."""
+    factors, levels = calibrating_factors(posterior, truth), np.array([0.68, 0.95])
+    ranks = np.quantile(posterior.widened(factors).credibility(truth), levels).clip(0.01, 0.999)
+    return factors * np.prod(np.log1p(-ranks) / np.log1p(-levels)) ** 0.25  # a radius is sqrt(-2 ln(1 - rank))
+
+
 class PoolingNetwork(MixtureNetwork):
     """A deep set (Zaheer et al. 2017): one small network encodes each sightline, and the mean of that goes on."""
 
@@ -76,7 +83,7 @@ class PoolingNetwork(MixtureNetwork):
     def fit(self, examples: Examples, training: Training) -> None:
         from learners.descent import descend
 
-        (features, unit), examples = examples.set_aside(10)
+        (features, unit), examples = examples.set_aside(10, most=3000)
         each = features.reshape(len(features), min(self.recipe.group_size, MOST_SIGHTLINES), -1)
         self.state = {"feature_mean": each.mean(axis=(0, 1)), "feature_rms": np.maximum(each.std(axis=(0, 1)), 0.5)}
         rng = np.random.default_rng(training.seed)
@@ -87,9 +94,7 @@ class PoolingNetwork(MixtureNetwork):
         self.state |= descend(weights, self._loss, batches, self.settings, training)
         counts = np.unique(np.minimum(_CALIBRATED_COUNTS, each.shape[1]))
         square = unit / room(self.ceiling, unit)
-        stretches = [
-            calibrating_factors(self._mixture(self._inputs(each[:, :n]), unit.shape[1]), square) for n in counts
-        ]
+        stretches = [_calibrated(self._mixture(self._inputs(each[:, :n]), unit.shape[1]), square) for n in counts]
         self.state |= {"counts": counts, "stretch": np.array(stretches)}
 
     def predict(self, features: np.ndarray) -> Posterior:

@@ -33,6 +33,9 @@ class Igm(Settings):
     cells: Count = Field(256, ge=16, le=512, multiple_of=8, description="Cells along a side; a multiple of 8.")
     boxes: Count = Field(16, ge=1, le=1000, description="Independent boxes for the training rows.")
     test_boxes: Count = Field(4, ge=1, le=1000, description="Other boxes for the held-out rows.")
+    model_scatter: Number = Field(
+        0.05, ge=0, le=0.5, description="Rms between groups of ln temperature and ln velocity: the model's own error."
+    )
     stretch_by_h: bool = Field(False, description="Read the box's Mpc as Mpc/h, as the published data do.")
     velocity_scale: Number = Field(1, ge=0, le=20, description="Factor on the peculiar velocities.")
     transverse_velocity: bool = Field(False, description="Use the velocity across the skewer, not along it.")

@@ -66,6 +66,7 @@ def test_gas_has_the_neutral_fraction_asked_for_and_the_published_temperature(tm
     (density, neutral, temperature_k, _), _ = gas.sightlines(rows, (np.arange(count)[:, None] + 0.5) / count, tmp_path)
     assert neutral.mean() == pytest.approx(x_hi, abs=1e-3)
     assert temperature_k[neutral > 0].mean() == pytest.approx(mean_k, rel=0.1)
+    assert fastsim.load_recipe("forest").neutral_temperature_k(x_hi, log_fx) == pytest.approx(mean_k, rel=0.07)
     assert density[neutral > 0].mean() < 0.9 * density[neutral == 0].mean()  # sources ionise dense gas first
 
 
@@ -78,6 +79,14 @@ def test_draws_are_uniform_over_the_possible_region():
     assert min(stats.ks_2samp(x_hi, truth[:, 0]).pvalue, stats.ks_2samp(log_fx, truth[:, 1]).pvalue) > 0.01
     given = gas_source().parameters(np.arange(1000), rng.random((1000, 2)), {"x_hi": np.full(1000, 0.9)})
     assert 0.15 < given[:, 1].max() < 0.2
+
+
+def test_a_group_shares_its_model_error(tmp_path):
+    rows = Rows(5, np.tile([0.9, -2], (3995, 1)), np.zeros(3995, bool))
+    (_, _, temperature_k, _), _ = gas_source().sightlines(rows, np.zeros((3995, 1)), tmp_path)
+    logs = np.log(temperature_k.min(axis=1))[5:].reshape(-1, 10)
+    assert not np.ptp(logs, axis=1).any()
+    assert logs.std() == pytest.approx(0.05, rel=0.12)
 
 
 def test_held_out_rows_have_boxes_of_their_own(built_in_data):

@@ -1,4 +1,4 @@
-"""Compiled loops of the built-in IGM. Modes are laid out as rfftn lays them out."""
+"""Compiled loops that build a box. Modes are laid out as rfftn lays them out."""
 
 import numpy as np
 
@@ -65,28 +65,3 @@ def deposit(dx: np.ndarray, dy: np.ndarray, dz: np.ndarray, density: np.ndarray)
                 ):
                     density[a, b, z0] += weight * (one - z)
                     density[a, b, z1] += weight * z
-
-
-@kernel
-def fill_gas(
-    box: np.ndarray, first: int, skewers: np.ndarray, state: np.ndarray, scales: tuple, gas: np.ndarray
-) -> None:
-    """Write into `gas` (4, rows, skewers, cells) those of `skewers` that are in this box, whose first is `first`.
-
-    `state` is that of `heating.neutral_state`; `scales` holds the ionised temperature and the velocities' factor.
-    """
-    ionised_k, velocity_scale = np.float32(scales[0]), np.float32(scales[1])
-    for row in range(len(skewers)):
-        share, neutral, floor_k, heating_k = state[row]
-        for place in range(skewers.shape[1]):
-            number = skewers[row, place] - first
-            if 0 <= number < len(box):
-                for c in range(box.shape[2]):
-                    gas[0, row, place, c] = box[number, 0, c]
-                for c in range(box.shape[2]):
-                    gas[1, row, place, c] = neutral if box[number, 1, c] < share else np.float32(0)
-                for c in range(box.shape[2]):
-                    heated_k = floor_k + heating_k * box[number, 2, c]
-                    gas[2, row, place, c] = heated_k if box[number, 1, c] < share else ionised_k
-                for c in range(box.shape[2]):
-                    gas[3, row, place, c] = box[number, 3, c] * velocity_scale

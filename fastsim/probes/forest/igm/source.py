@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fastsim.cache import build_once, cache_folder, keep_newest, shared_array
+from fastsim.designs import uniforms
 from fastsim.errors import InputError
 from fastsim.probes.base import Rows
 from fastsim.probes.forest.gas import Gas, GasSource
@@ -39,7 +40,7 @@ class BuiltInGas(GasSource):
     """Each skewer comes from any of the training boxes or, in a held-out row, any of the test boxes."""
 
     def __init__(self, recipe: ForestRecipe, seed: int) -> None:
-        self.igm, self.seed, self.priors = recipe.igm, seed, recipe.priors
+        self.igm, self.seed, self.priors, self.group_size = recipe.igm, seed, recipe.priors, recipe.group_size
         igm = recipe.igm
         self.redshift, self.cells, self.depth_k = igm.redshift, igm.cells, igm.cosmology.depth_k(igm.redshift)
         cell_mpc = igm.box_mpc / igm.cells / (igm.cosmology.h if igm.stretch_by_h else 1)
@@ -93,15 +94,31 @@ class BuiltInGas(GasSource):
     def _prepare(self, number: int, scratch: Path) -> None:
         build_once(*self._box(number, scratch))
 
+    def _model_errors(self, rows: Rows) -> np.ndarray:
+        """Each group's factors on temperature and velocity. Models then allow for gas that is not quite ours."""
+        group = (rows.first + np.arange(len(rows.params))) // self.group_size
+        radius, angle = uniforms(self.seed, "scatter", int(group[0]), int(group[-1] - group[0]) + 1, 2).T
+        normals = np.sqrt(-2 * np.log1p(-radius)) * np.exp(2j * np.pi * angle)
+        return np.exp(self.igm.model_scatter * np.c_[normals.real, normals.imag])[group - group[0]]
+
     def sightlines(self, rows: Rows, chance: np.ndarray, scratch: Path) -> tuple[Gas, np.ndarray]:
-        from fastsim.probes.forest.igm.kernels import fill_gas
+        from fastsim.probes.forest.igm.gas_kernels import fill_gas
 
         first = np.where(rows.held_out, _FIRST_TEST_BOX, 0)[:, None] * self._per_box
         count = np.where(rows.held_out, self.igm.test_boxes, self.igm.boxes)[:, None] * self._per_box
         skewers = first + (chance * count).astype(np.int64)
-        state, scales = heating.neutral_state(*rows.params.T), (heating.IONISED_K, self.igm.velocity_scale)
+        warmer, faster = self._model_errors(rows).T
+        state = np.c_[heating.neutral_state(*rows.params.T), self.igm.velocity_scale * faster].astype(np.float32)
+        state[:, 2:4] *= warmer[:, None]
         gas = np.empty((4, *skewers.shape, self.cells), np.float32)
         for number in np.unique(skewers // self._per_box).tolist():
-            fill_gas(shared_array(*self._box(number, scratch)), number * self._per_box, skewers, state, scales, gas)
+            fill_gas(
+                shared_array(*self._box(number, scratch)),
+                number * self._per_box,
+                skewers,
+                state,
+                heating.IONISED_K,
+                gas,
+            )
         box, place = np.divmod(skewers, self._per_box)
         return tuple(gas.reshape(4, len(chance), -1)), box << 32 | place
