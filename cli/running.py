@@ -1,6 +1,8 @@
 """What both commands share: argument types, tables and the exit status."""
 
 import argparse
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -59,6 +61,8 @@ class Commands:
         if "command" not in arguments:
             self._parser.print_help()
             return 2
+        gc.set_threshold(100_000)  # the collector otherwise takes a sixth of the time that imports do
+        atexit.register(gc.freeze)
         # SLURM warns with USR1 and cancels with TERM.
         handlers = {number: signal.signal(number, _interrupt) for number in (signal.SIGTERM, signal.SIGUSR1)}
         try:

@@ -1,16 +1,21 @@
 """A gallery and summary of a dataset, and what all figures share."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.gridspec import GridSpec
 
 from fastsim.errors import InputError
 from fastsim.files import written_whole
 from fastsim.store.dataset import Dataset
+
+Sample = dict[str, np.ndarray]
 
 _SAMPLE_ROWS, _GALLERY_ROWS = 400, 30
 _FREQUENCY = "frequency [MHz]"
@@ -37,43 +42,60 @@ def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
         figure.savefig(file, format=kind, dpi=110)
 
 
-def _global(figure: Figure, frequency: np.ndarray, sample: dict[str, np.ndarray]) -> None:
-    if "signal" in sample:
-        signal_mk, gallery, summary = 1e3 * sample["signal"], figure.add_subplot(221), figure.add_subplot(222)
-        gallery.plot(frequency, signal_mk[:_GALLERY_ROWS].T, linewidth=0.7)
-        for share in 95, 68:
-            band = np.percentile(signal_mk, [50 - share / 2, 50 + share / 2], axis=0)
-            summary.fill_between(frequency, *band, color="C0", alpha=1.2 - share / 100, label=f"{share}% of rows")
-        summary.plot(frequency, np.median(signal_mk, axis=0), color="black", label="median")
-        summary.legend()
-        for axes in gallery, summary:
-            axes.set(xlabel=_FREQUENCY, ylabel="21-cm signal [mK]")
-    if "spectrum" in sample:
-        sky = figure.add_subplot(223, xlabel=_FREQUENCY, ylabel="observed spectrum [K]")
-        sky.semilogy(frequency, sample["spectrum"][:_GALLERY_ROWS].T, linewidth=0.7)
+def _signals(axes: Axes, data: Dataset, sample: Sample) -> None:
+    axes.plot(data["frequency_mhz"], 1e3 * sample["signal"][:_GALLERY_ROWS].T, linewidth=0.7)
+    axes.set(xlabel=_FREQUENCY, ylabel="21-cm signal [mK]")
 
 
-def _forest(figure: Figure, grid: GridSpec, data: Dataset, sample: dict[str, np.ndarray]) -> None:
-    from matplotlib import cm, colors
+def _signal_spread(axes: Axes, data: Dataset, sample: Sample) -> None:
+    frequency, signal_mk = data["frequency_mhz"], 1e3 * sample["signal"]
+    for share in 95, 68:
+        low, high = np.percentile(signal_mk, [50 - share / 2, 50 + share / 2], axis=0)
+        axes.fill_between(frequency, low, high, color="C0", alpha=1.2 - share / 100, label=f"{share}% of rows")
+    axes.plot(frequency, np.median(signal_mk, axis=0), color="black", label="median")
+    axes.set(xlabel=_FREQUENCY, ylabel="21-cm signal [mK]")
+    axes.legend()
 
+
+def _spectra(axes: Axes, data: Dataset, sample: Sample) -> None:
+    axes.semilogy(data["frequency_mhz"], sample["spectrum"][:_GALLERY_ROWS].T, linewidth=0.7)
+    axes.set(xlabel=_FREQUENCY, ylabel="observed spectrum [K]")
+
+
+def _sightline(quantile: float, axes: Axes, data: Dataset, sample: Sample) -> None:
     params = sample["params"]
-    order = np.argsort(params[:, 1], kind="stable")
-    for place, row in enumerate(order[np.linspace(0, 0.6 * (len(order) - 1), 3).astype(int)]):
-        if "absorption" in sample or "noisy_absorption" in sample:
-            axes = figure.add_subplot(grid[place, :], ylabel="F", xlabel=_FREQUENCY * (place == 2))
-            axes.set_title(f"x_hi = {params[row, 0]:.2f}, log_fx = {params[row, 1]:.2f}", fontsize="medium")
-            for name, colour in ("noisy_absorption", "0.75"), ("absorption", "C0"):
-                if name in sample:
-                    axes.plot(data["frequency_mhz"], 1 - sample[name][row], color=colour, linewidth=0.5)
-    for name in [name for name in ("power", "noisy_power") if name in sample][:1]:
-        axes, scale = (
-            figure.add_subplot(grid[3:, 0]),
-            cm.ScalarMappable(colors.Normalize(*data.recipe.priors["log_fx"])),
-        )
-        for power, colour in zip(sample[name][:60], scale.to_rgba(params[:60, 1]), strict=True):
-            axes.loglog(data["k"], np.where(power > 0, power, np.nan), color=colour, linewidth=0.7)
-        axes.set(xlabel="k [1/MHz]", ylabel=f"k P(k) of a {'noisy ' * (name != 'power')}sightline")
-        figure.colorbar(scale, ax=axes, label="log_fx")
+    row = np.argsort(params[:, 1], kind="stable")[int(quantile * len(params))]
+    for name, colour in ("noisy_absorption", "0.75"), ("absorption", "C0"):
+        if name in sample:
+            axes.plot(data["frequency_mhz"], 1 - sample[name][row], color=colour, linewidth=0.5)
+    axes.set(xlabel=_FREQUENCY, ylabel="F", title=f"x_hi = {params[row, 0]:.2f}, log_fx = {params[row, 1]:.2f}")
+
+
+def _power(name: str, axes: Axes, data: Dataset, sample: Sample) -> None:
+    scale = ScalarMappable(Normalize(*data.recipe.priors["log_fx"]))
+    for power, colour in zip(sample[name][:60], scale.to_rgba(sample["params"][:60, 1]), strict=True):
+        axes.loglog(data["k"], np.where(power > 0, power, np.nan), color=colour, linewidth=0.7)
+    axes.set(xlabel="k [1/MHz]", ylabel=f"k P(k) of a {'noisy ' * (name != 'power')}sightline")
+    axes.figure.colorbar(scale, ax=axes, label="log_fx")
+
+
+def _parameters(axes: Axes, data: Dataset, sample: Sample) -> None:
+    for side, name in enumerate(("training", "held out")):
+        axes.plot(*sample["params"][sample["held_out"] == side, :2].T, ".", label=name)
+    x, y = (label(name, parameter.units) for name, parameter in list(data.recipe.parameters().items())[:2])
+    axes.set(xlabel=x, ylabel=y)
+    axes.legend()
+
+
+# Each panel, after the arrays of which it needs one.
+_PANELS: list[tuple[set[str], Callable[[Axes, Dataset, Sample], None]]] = [
+    ({"signal"}, _signals),
+    ({"signal"}, _signal_spread),
+    ({"spectrum"}, _spectra),
+    *(({"absorption", "noisy_absorption"}, partial(_sightline, quantile)) for quantile in (0.05, 0.3, 0.55)),
+    *(({name}, partial(_power, name)) for name in ("power", "noisy_power")),
+    ({"params"}, _parameters),
+]
 
 
 def plot(data: Dataset, path: str | os.PathLike[str]) -> None:
@@ -85,17 +107,9 @@ def plot(data: Dataset, path: str | os.PathLike[str]) -> None:
     )
     shuffled = rng.permutation(rows)
     sample = {name: data[name][shuffled] for name in data.array_names}
-    figure = Figure(figsize=(11, 9), layout="constrained")
-    if data.recipe.probe == "global":
-        _global(figure, data["frequency_mhz"], sample)
-        axes = figure.add_subplot(224)
-    else:
-        _forest(figure, grid := figure.add_gridspec(6, 2), data, sample)
-        axes = figure.add_subplot(grid[3:, 1])
-    for side, name in enumerate(("training", "held out")):
-        axes.plot(*sample["params"][sample["held_out"] == side, :2].T, ".", label=name)
-    x, y = (label(name, parameter.units) for name, parameter in list(data.recipe.parameters().items())[:2])
-    axes.set(xlabel=x, ylabel=y)
-    axes.legend()
+    drawn = [draw for names, draw in _PANELS if names & sample.keys()]
+    figure, axes = panels(len(drawn), 2 if len(drawn) == 4 else 3, inches=4.6)
+    for draw, panel in zip(drawn, axes, strict=True):
+        draw(panel, data, sample)
     figure.suptitle(f"{len(rows)} of the {len(data):,} rows of {data.path.name}", parse_math=False)
     save_figure(figure, path)

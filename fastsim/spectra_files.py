@@ -194,9 +194,8 @@ def _assemble(
     others = [c for c in columns if c not in axis + weights + flags]
     chosen = _observed(others, column, several)
     if len(others) > len(chosen) and not column:
-        say(
-            f"{path}: the spectrum is taken from {', '.join(repr(c.name) for c in chosen[:3])}{', ...' * (len(chosen) > 3)}."
-        )
+        names = ", ".join(repr(c.name) for c in chosen[:3]) + ", ..." * (len(chosen) > 3)
+        say(f"{path}: the spectrum is taken from {names}.")
     values, units = np.vstack([c.read() for c in chosen]), {_unit_in(c.name, list(UNITS)) for c in chosen}
     if len(units) > 1:
         raise ValueError("its spectra have different units")

@@ -42,9 +42,9 @@ class StoredArray:
         return f"<{self.name}: {self.dtype} {self.shape} in {self.units}>"
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        rows, *rest = key if isinstance(key, tuple) and key else (slice(None) if key is ... or _empty(key) else key,)
+        rows, *rest = (key or (slice(None),)) if isinstance(key, tuple) else (key,)
         if rows is ...:
-            rows, rest = slice(None), [..., *rest]
+            rows, rest = slice(None), [..., *rest] if rest else []
         if isinstance(rows, slice):
             span = range(len(self))[rows]
             if span.step == 1 and not rest:
@@ -75,10 +75,6 @@ class StoredArray:
             block = self._data.read([self.name], [(start, stop)])[self.name]
             out[places] = block[(slice(None), *rest)][index[places] - start]
         return out
-
-
-def _empty(key: Any) -> bool:
-    return isinstance(key, tuple) and not key
 
 
 class Dataset:

@@ -56,6 +56,19 @@ class PoolingNetwork(MixtureNetwork):
         pooled = silu(dense(weights, "each", each)).mean(1)
         return dense(weights, "first", stacked) + dense(weights, "pooled", pooled)
 
+    def _with_model_error(self, unit: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+        """Merging groups averages their temperature errors away. This puts that `share` back, as a shift of log_fx."""
+        if not len(self.ceiling) or self.recipe.igm.source:
+            return unit
+        low, high = np.array(list(self.recipe.priors.values())).T
+        x_hi, log_fx = (low + (high - low) * unit).T
+        cold, warm = (np.log(self.recipe.neutral_temperature_k(x_hi, log_fx + step)) for step in (-0.25, 0.25))
+        shift = (
+            share * self.recipe.igm.model_scatter * rng.standard_normal(len(unit)) / np.maximum(2 * (warm - cold), 0.1)
+        )
+        moved = 1 - np.abs(1 - np.abs(unit[:, 1] + shift / (high - low)[1]))  # reflected at the prior's ends
+        return np.c_[unit[:, 0], moved]
+
     def _batches(self, examples: Examples, memory_bytes: int, rng: np.random.Generator) -> Iterator[tuple]:
         """Each batch has its own number of sightlines. More than a group holds come from its nearest neighbours in
         the prior, under their mean parameters."""
@@ -78,6 +91,7 @@ class PoolingNetwork(MixtureNetwork):
                     near = tree.query(unit[rows[:: min(merged, 2)]], range(1, merged + 1))[1]
                     chosen = each[near].reshape(len(near), -1, statistics)[:, :count]
                     target = np.repeat(unit[near], group, axis=1)[:, :count].mean(axis=1)
+                    target = self._with_model_error(target, np.sqrt(1 - group / count), rng)
                 yield *self._inputs(chosen), (target / room(self.ceiling, target)).astype(np.float32)
 
     def fit(self, examples: Examples, training: Training) -> None:
