@@ -22,7 +22,7 @@ def dataset(path, rows, seed, **settings):
 def report(name, model, data, **options):
     scores = learners.evaluate(model, data, **options)
     joint = ", ".join(f"{scores.joint_coverage[level]:.3f}" for level in (68, 95))
-    print(f"{name}: joint regions cover {joint}; 95% intervals {scores.coverage[95].round(3)}", flush=True)
+    print(f"{name}: joint regions cover {joint}; intervals {scores.coverage[[68, 95]].T.round(3).tolist()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from learners.sloped_prior import SlopedPosterior, room, unit_ceiling
 
 _BLOCK_BYTES = 2**26
 _CALIBRATED_COUNTS = (1, 3, 10)
+_NEW_BOXES = 1.03  # calibration rows share their boxes with training rows; errors on other boxes are this much wider
 
 
 def _calibrated(posterior: Posterior, truth: np.ndarray) -> np.ndarray:
@@ -109,7 +110,7 @@ class PoolingNetwork(MixtureNetwork):
         counts = np.unique(np.minimum(_CALIBRATED_COUNTS, each.shape[1]))
         square = unit / room(self.ceiling, unit)
         stretches = [_calibrated(self._mixture(self._inputs(each[:, :n]), unit.shape[1]), square) for n in counts]
-        self.state |= {"counts": counts, "stretch": np.array(stretches)}
+        self.state |= {"counts": counts, "stretch": _NEW_BOXES * np.array(stretches)}
 
     def predict(self, features: np.ndarray) -> Posterior:
         each = features.astype(np.float32).reshape(len(features), -1, len(self.state["feature_mean"]))
