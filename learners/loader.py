@@ -13,7 +13,8 @@ Split = Literal["train", "test", "all"]
 DataSource = fastsim.Dataset | str | os.PathLike[str]
 DEFAULT_MEMORY = "1GB"
 
-_SPANS_PER_BUFFER = 64  # stretches of the dataset that are mixed at a time
+_FEWEST_SPANS = 16  # stretches of the dataset that are mixed at a time
+_SPAN_BYTES = 2**23  # beside which opening a shard costs little
 _LARGEST_BUFFER_BYTES = 2**28  # more mixes no better
 _LEAST_MEMORY_BYTES = 10**6
 
@@ -66,7 +67,7 @@ class Loader:
         self.batch_rows = max(1, min(batch_rows, budget // 4 // row_bytes) // group) * group
         unit = int(np.lcm(group, data.chunk_rows))  # a chunk that is cut is read twice
         unit = unit if unit <= buffer_rows else group
-        self._span_rows = max(1, buffer_rows // _SPANS_PER_BUFFER // unit) * unit
+        self._span_rows = max(1, min(buffer_rows // _FEWEST_SPANS, _SPAN_BYTES // row_bytes) // unit) * unit
         self._spans_per_buffer = max(1, buffer_rows // self._span_rows)
 
     def __iter__(self) -> Iterator[dict[str, np.ndarray]]:
@@ -79,9 +80,14 @@ class Loader:
         starts = np.arange(0, self.rows, self._span_rows)
         starts = (rng.permutation(starts) if self.shuffle else starts)[part::parts]
         step, carried = max(1, self._spans_per_buffer // parts), None
+        most = min(step * self._span_rows, self.rows)
+        room = {
+            name: np.empty((most, *self.data[name].shape[1:]), self.data[name].dtype)
+            for name in [*self.arrays, "held_out"]
+        }
         for first in range(0, len(starts), step):
             spans = [(start, min(start + self._span_rows, self.rows)) for start in sorted(starts[first : first + step])]
-            buffer = self.data.read(list({*self.arrays, "held_out"}), spans)
+            buffer = self.data.read(list(room), spans, room)
             held_out = buffer["held_out"][::group] == 1
             groups = np.flatnonzero((held_out == (self.split == "test")) | (self.split == "all"))
             order = ((rng.permutation(groups) if self.shuffle else groups)[:, None] * group + np.arange(group)).ravel()
@@ -93,6 +99,5 @@ class Loader:
                 carried, order = (batch if len(order) < wanted else None), order[wanted:]
                 if not carried:
                     yield batch
-            del buffer
         if carried:
             yield carried

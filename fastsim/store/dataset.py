@@ -104,8 +104,13 @@ class Dataset:
             raise KeyError(f"{self.path} has no array {name!r}; it has {', '.join(self)}")
         return StoredArray(self, name)
 
-    def read(self, names: Sequence[str], spans: Sequence[tuple[int, int]]) -> dict[str, np.ndarray]:
-        """The rows of each (start, stop) span in turn, for each named array. Sorted spans read fastest."""
+    def read(
+        self, names: Sequence[str], spans: Sequence[tuple[int, int]], room: dict[str, np.ndarray] | None = None
+    ) -> dict[str, np.ndarray]:
+        """The rows of each (start, stop) span in turn, for each named array. Sorted spans read fastest.
+
+        `room` offers arrays like the stored ones, with enough rows, to read into.
+        """
         manifest, by_shard, filled = self.manifest, dict[int, list[tuple[int, int, int]]](), 0
         for start, stop in spans:
             if not 0 <= start <= stop <= len(self):
@@ -115,7 +120,8 @@ class Dataset:
                 count = min(stop, int(manifest.edges[number + 1])) - start
                 by_shard.setdefault(number, []).append((start, count, filled))
                 start, filled = start + count, filled + count
-        out = {name: np.empty((filled, *self[name].shape[1:]), self[name].dtype) for name in names}
+        room = room or {name: np.empty((filled, *self[name].shape[1:]), self[name].dtype) for name in names}
+        out = {name: room[name][:filled] for name in names}
         for number, runs in by_shard.items():
             shard = manifest.shard(number)
             with open_shard(self.path, manifest, shard) as file:

@@ -13,14 +13,12 @@ from fastsim.errors import DamagedShardError
 from fastsim.files import written_whole
 from fastsim.store.manifest import LIBRARY_VERSIONS, Manifest, Shard, describe
 
-_SEND_BYTES = 2**21
-
 
 class _Sink:
     """A file that keeps its errors from HDF5, which cannot close a file cleanly after one."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self.descriptor, self.position, self.size, self._sent = file.fileno(), 0, 0, 0
+        self.descriptor, self.position, self.size = file.fileno(), 0, 0
         self.error: OSError | None = None
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
@@ -42,10 +40,6 @@ class _Sink:
             self.error = error
         self.position += len(view)
         self.size = max(self.size, self.position)
-        if self.size - self._sent >= _SEND_BYTES and hasattr(os, "posix_fadvise"):
-            # This starts the disk on what is written, so it works while we compute and the final fsync is short.
-            os.posix_fadvise(self.descriptor, self._sent, self.size - self._sent, os.POSIX_FADV_DONTNEED)
-            self._sent = self.size
         return len(view)
 
     def truncate(self, size: int) -> None:

@@ -33,8 +33,8 @@ def test_held_out_rows_play_no_part_in_a_fit(global_data, tmp_path, monkeypatch)
     clean = learners.fit(global_data, tmp_path / "a", settings=BRIEF)
     read = fastsim.Dataset.read
 
-    def poisoned(self, names, spans):
-        block = read(self, names, spans)
+    def poisoned(*arguments):
+        block = read(*arguments)
         for name in "spectrum", "params":
             block[name][block["held_out"] == 1] = np.nan
         return block
