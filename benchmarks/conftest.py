@@ -2,15 +2,10 @@
 
 import time
 
-import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
 _ratios = {}
-
-# Once it has freed a block this large, glibc stops mapping NumPy's temporaries afresh. Baselines then run at
-# their best, whichever benchmarks came before.
-np.empty(30_000_000, np.uint8)
 
 
 @pytest.fixture

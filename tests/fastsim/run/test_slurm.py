@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -84,6 +85,7 @@ def test_a_warned_job_stops_and_continues_when_requeued(tmp_path, shell, global_
     shell("scancel", "--batch", "--signal=USR1", job)
     wait_for(lambda: "PENDING" in shell("squeue", "--noheader", "--jobs", job, "--format=%T"))
     assert not (out / "dataset.h5").exists()
+    time.sleep(4)  # SLURM loses a job that restarts within the second of its requeue; left alone, it waits 120 s
     shell("scontrol", "update", f"jobid={job}", "StartTime=now")
     wait_until_over(shell, last)
     assert same_rows(global_data, fastsim.open(out))
