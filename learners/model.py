@@ -93,8 +93,8 @@ class Model:
         ]
         if not faults and not np.allclose(self.axes["frequency_mhz"], data["frequency_mhz"], rtol=1e-7):
             faults.append("other frequencies")
-        for name, (low, high) in self.recipe.priors.items() if not faults else ():
-            least, most = parameter_ranges(data)[name]
+        for name, (least, most) in parameter_ranges(data).items() if not faults else ():
+            low, high = self.recipe.priors[name]
             if least < low - 1e-6 or most > high + 1e-6:
                 faults.append(f"{name} beyond the model's prior, {low:g} to {high:g}")
         if faults:
