@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
+HALF = LANES // 2
 
 Vector = Any  # lanes, in annotations
 _Typed = tuple[Any, Callable[..., Any]]  # what an intrinsic returns: its signature and its code generator
@@ -34,16 +35,16 @@ def pad(values: np.ndarray, dtype: type = np.float32) -> np.ndarray:
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: types.Type) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: types.Type, count: int = LANES) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
 def _shuffle(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any:
@@ -56,7 +57,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: types.Type, lanes: Lan
         return value
     blank = ir.Constant(context.get_value_type(lanes), ir.Undefined)
     first = builder.insert_element(blank, context.cast(builder, value, kind, lanes.dtype), _INT32(0))
-    return _shuffle(builder, first, blank, [0] * LANES)
+    return _shuffle(builder, first, blank, [0] * lanes.count)
 
 
 def _address(context: Any, builder: Any, kind: types.Array, array: Any, index: Any, width: int) -> Any:
@@ -75,7 +76,7 @@ def _binary(function: Callable[..., Any], on_floats: Any, on_integers: Any, comp
             kinds = {kind for kind in (left, right) if not isinstance(kind, types.Number)}
             if len(kinds) != 1 or not isinstance(lanes := kinds.pop(), Lanes):
                 return None
-            return Lanes(types.boolean) if compares else lanes
+            return Lanes(types.boolean, lanes.count) if compares else lanes
 
         return result
 
@@ -107,6 +108,7 @@ _binary(operator.xor, None, ir.IRBuilder.xor)
 _binary(operator.lshift, None, ir.IRBuilder.shl)
 _binary(operator.rshift, None, ir.IRBuilder.lshr)
 _binary(operator.lt, lambda b, x, y: b.fcmp_ordered("<", x, y), None, compares=True)
+_binary(operator.gt, lambda b, x, y: b.fcmp_ordered(">", x, y), None, compares=True)
 _binary(minimum, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y), None)
 _binary(maximum, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y), None)
 
@@ -136,7 +138,7 @@ def load(_: Any, array: Any, index: Any) -> _Typed | None:
 @intrinsic
 def store(_: Any, array: Any, index: Any, value: Any) -> _Typed | None:
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, array, args[0], args[1], LANES), align=1)
+        builder.store(args[2], _address(context, builder, array, args[0], args[1], value.count), align=1)
 
     fits = _is_flat(array) and array.dtype == value.dtype
     return (types.void(array, types.intp, value), generate) if fits else None
@@ -146,6 +148,23 @@ def store(_: Any, array: Any, index: Any, value: Any) -> _Typed | None:
 def lane(_: Any, value: Any, index: Any) -> _Typed:
     """One lane, as a scalar."""
     return value.dtype(value, types.intp), lambda _, builder, __, args: builder.extract_element(*args)
+
+
+@intrinsic
+def half(_: Any, value: Any) -> _Typed:
+    """The first HALF lanes, for work too short to fill them all. They take arithmetic, `shift_in` and `store`."""
+    return Lanes(value.dtype, HALF)(value), lambda _, builder, __, args: _shuffle(builder, *args, *args, range(HALF))
+
+
+@intrinsic
+def leading(_: Any, condition: Any) -> _Typed:
+    """How many lanes meet the condition before the first that does not."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        bits = builder.zext(builder.bitcast(args[0], ir.IntType(LANES)), context.get_value_type(types.intp))
+        return builder.cttz(builder.not_(bits), cgutils.true_bit)
+
+    return types.intp(condition), generate
 
 
 @intrinsic
@@ -205,7 +224,7 @@ def polynomial(_: Any, x: Any, coefficients: Any) -> _Typed:
 @intrinsic
 def shift_in(_: Any, before: Any, value: Any) -> _Typed:
     """Each lane's left neighbour: the last of `before`, then all but the last of `value`."""
-    order = range(LANES - 1, 2 * LANES - 1)
+    order = range(value.count - 1, 2 * value.count - 1)
     return value(before, value), lambda _, builder, __, args: _shuffle(builder, args[0], args[1], order)
 
 
