@@ -5,6 +5,7 @@ import pytest
 import fastsim
 from benchmarks.baselines import direct_sum, numpy_band_power, numpy_signal, numpy_spectrum
 from fastsim.designs import design_points
+from fastsim.files import claimed
 from fastsim.probes.base import Rows
 from fastsim.run import folder
 from fastsim.run.job import plan
@@ -70,7 +71,7 @@ def test_band_power_against_numpy(race):
 def forest_rows(race, tmp_path, recipe, settings, baseline, work):
     """One shard of 960 rows with every array, from gas to fsync."""
     job = plan(recipe, tmp_path / "d", 960, 0, None, settings, 960)
-    with folder.claimed(job.folder):
+    with claimed(job.folder):
         folder.begin(job)
         assert race(lambda: job.write(0), baseline, work=work, rounds=7) == 960
 

@@ -29,7 +29,7 @@ def train(data, test, unet, steps, folder):
     denoised = plan.model.encoder.denoise(noisy)
     before, after = (np.mean((x - clean) ** 2 / (1 - clean)) for x in (noisy[:, :2560], denoised))
     print(f"{unet}, to step {steps}: {seconds:.1f} core-seconds, MRSE cut {before / after:.3g}x", flush=True)
-    return seconds, before / after
+    return seconds, float(before / after)
 
 
 def main(folder, lead=40):

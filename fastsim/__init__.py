@@ -16,7 +16,7 @@ __getattr__, __all__ = lazy_names(
         "figures": ("label", "panels", "plot", "save_figure"),
         "spectra_files": ("read_spectra",),
         "errors": ("DamagedShardError", "InputError", "OverBudgetError", "RunError"),
-        "files": ("locked", "written_whole"),
+        "files": ("claimed", "written_whole"),
         "probes.forest.absorption": ("forest_absorption",),
         "probes.forest.instrument": ("ForestInstrument",),
         "probes.forest.summaries": ("ForestSummaries",),
@@ -29,7 +29,7 @@ __getattr__, __all__ = lazy_names(
         "run.estimate": ("Estimate", "estimate"),
         "run.generate": ("generate",),
         "run.machine": ("available_cpus",),
-        "settings": ("Recipe",),
+        "settings": ("Recipe", "known_name"),
         "store.dataset": ("Dataset", "open"),
     },
 )

@@ -66,6 +66,12 @@ def shared_array(path: Path, build: Callable[[], np.ndarray]) -> np.ndarray:
     return array
 
 
+def unmap(folder: Path) -> None:
+    """Let go of the shared arrays in a folder, so that deleting it frees their room."""
+    for path in [path for path in list(_mapped) if path.parent == folder]:
+        _mapped.pop(path, None)
+
+
 def keep_newest(folder: Path, most_bytes: int) -> None:
     """Delete the least recently used subfolders beyond `most_bytes`, except those used in the last hour."""
     with suppress(OSError):  # another run is doing the same

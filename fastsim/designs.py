@@ -1,5 +1,7 @@
 """Points in the unit cube, any stretch of which is computed without the ones before it."""
 
+from functools import lru_cache
+
 import numpy as np
 
 MOST_POINTS = 2**32
@@ -45,18 +47,21 @@ def sobol_directions(dimensions: int) -> np.ndarray:
     return np.array(columns, np.uint64).T << np.arange(31, -1, -1, dtype=np.uint64)[:, None]
 
 
-def _sobol(seed: int, first: int, count: int, total: int, dimensions: int) -> np.ndarray:
-    # Matousek's (1998) scrambling: a random lower-triangular bit matrix, then a digital shift.
+@lru_cache(maxsize=8)
+def _scrambled(seed: int, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
+    """Matousek's (1998) scrambling: the directions times a random lower-triangular bit matrix, and a digital shift."""
     words = random_words(seed, "sobol", 0, 33, dimensions) >> np.uint64(32)
     plain, directions = sobol_directions(dimensions), np.zeros((32, dimensions), np.uint64)
     for bit in range(32):
         directions ^= (plain >> bit & 1) * (words[bit] % (1 << bit) | 1 << bit)
+    return directions, words[32]
+
+
+def _sobol(seed: int, first: int, count: int, total: int, dimensions: int) -> np.ndarray:
+    directions, shift = _scrambled(seed, dimensions)
     gray = [bit for bit in range(32) if (first ^ first >> 1) >> bit & 1]
     index = np.arange(first + 1, first + count)
-    steps = [
-        words[32] ^ np.bitwise_xor.reduce(directions[gray]),
-        directions[np.bitwise_count(index ^ index - 1) - 1],
-    ]
+    steps = [shift ^ np.bitwise_xor.reduce(directions[gray]), directions[np.bitwise_count(index ^ index - 1) - 1]]
     return (np.bitwise_xor.accumulate(np.vstack(steps)) + 0.5) * 2.0**-32
 
 

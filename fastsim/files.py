@@ -4,12 +4,16 @@ import errno
 import fcntl
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
-PARTIAL_SUFFIX = ".partial"
+from fastsim.errors import InputError
+
+LOCK, PARTIAL_SUFFIX = ".lock", ".partial"
+_SYNC_BYTES = 2**22
 
 
 @contextmanager
@@ -24,6 +28,23 @@ def written_whole(path: Path) -> Iterator[IO[bytes]]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def syncing_behind(file: IO[bytes]) -> Iterator[Callable[[int], None]]:
+    """Yields a function to call with the file's size as it grows. The disk then works while the caller does."""
+    with ThreadPoolExecutor(1) as thread:
+        syncs, synced_bytes = list[Future](), 0
+
+        def sync(size: int) -> None:
+            nonlocal synced_bytes
+            if size >= synced_bytes + _SYNC_BYTES and (not syncs or syncs[-1].done()):
+                synced_bytes = size
+                syncs.append(thread.submit(os.fsync, file.fileno()))
+
+        yield sync
+    for each in syncs:
+        each.result()  # a failed write is reported only once, so the last fsync may not tell
 
 
 def sync_folder(folder: Path) -> None:
@@ -45,4 +66,18 @@ def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[N
             # Some parallel file systems have no locks. Work may then be done twice, but files stay whole.
             if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, 524):
                 raise
+        yield
+
+
+@contextmanager
+def claimed(folder: Path, *, shared: bool = False, wait: bool = False) -> Iterator[None]:
+    """Make the folder, and keep other runs out of it. The tasks of a job array share their claim."""
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(locked(folder / LOCK, shared=shared, wait=wait))
+        except BlockingIOError:
+            raise InputError(f"{folder}: another run is writing here; wait for it to end") from None
+        except OSError as error:
+            raise InputError(f"{folder}: cannot write here ({error.strerror}); choose another folder") from None
         yield

@@ -1,6 +1,7 @@
 """The base of every recipe: validated, frozen settings that any probe shares."""
 
 import difflib
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
@@ -14,18 +15,26 @@ from pydantic import (
     model_validator,
 )
 
+from fastsim.errors import InputError
+
 if TYPE_CHECKING:
     from fastsim.probes.base import Probe
 
 
-def known_name(name: str, names: Any, kind: str) -> str:
-    """The entry of `names` that `name` spells in any letter case."""
+def unknown_name(name: str, names: Collection[str], kind: str) -> str:
+    """What to tell a user who gave this name."""
     spellings = {known.casefold(): known for known in names}
-    if (wanted := name.strip().casefold()) in spellings:
-        return spellings[wanted]
-    close = difflib.get_close_matches(wanted, spellings, n=1)
+    close = difflib.get_close_matches(name.strip().casefold(), spellings, n=1)
     cure = f"did you mean {spellings[close[0]]}?" if close else f"choose from {', '.join(names)}"
-    raise ValueError(f"unknown {kind} {name!r}; {cure}")
+    return f"unknown {kind} {name!r}; {cure}"
+
+
+def known_name(name: str, names: Collection[str], kind: str) -> str:
+    """The entry of `names` that `name` spells in any letter case."""
+    for known in names:
+        if known.casefold() == name.strip().casefold():
+            return known
+    raise InputError(unknown_name(name, names, kind))
 
 
 def _no_flags(value: Any) -> Any:

@@ -5,7 +5,7 @@ import re
 import resource
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from itertools import islice
@@ -21,7 +21,7 @@ from learners.loader import DEFAULT_MEMORY, DataSource, Loader, as_dataset, memo
 from learners.model import Model, load, parameter_ranges
 from learners.models import DEFAULT_MODEL, MODELS, Method
 from learners.parts import Training, threads
-from learners.storage import CARD, LOCK, digest, own_files, table_digest
+from learners.storage import CARD, digest, own_files, table_digest
 
 _FEWEST_EXAMPLES = 20
 _GUARD_ROWS = 10_000
@@ -36,20 +36,14 @@ def _versions() -> dict[str, str]:
     return versions
 
 
-def _pick(name: str, choices: Mapping[str, Any], kind: str) -> str:
-    if name.casefold() not in choices:
-        raise fastsim.InputError(f"unknown {kind} {name!r}; choose from {', '.join(choices)}")
-    return name.casefold()
-
-
 def _checked_settings(method: Method, given: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """The encoder's name, and every setting of it and of the learner."""
     given = dict(given)
-    encoder = _pick(str(given.pop("encoder", next(iter(method.encoders)))), method.encoders, "encoder")
+    encoder = fastsim.known_name(str(given.pop("encoder", next(iter(method.encoders)))), method.encoders, "encoder")
     settings = method.encoder_class(encoder).defaults | method.learner_class().defaults
     settings |= {key: value for key, value in method.settings.items() if key in settings}
     for key, value in given.items():
-        default = settings[key := _pick(key, settings | {"encoder": None}, "setting")]
+        default = settings[key := fastsim.known_name(key, settings | {"encoder": None}, "setting")]
         value = value.item() if isinstance(value, np.generic) else value
         if choices := method.encoder_class(encoder).choices.get(key):
             wanted, fits = " or ".join(choices), value in choices
@@ -65,21 +59,11 @@ def _checked_settings(method: Method, given: Mapping[str, Any]) -> tuple[str, di
     return encoder, settings
 
 
-@contextmanager
-def _claimed(folder: Path) -> Iterator[None]:
+def _check_folder(folder: Path) -> None:
     if folder.exists() and (
         not folder.is_dir() or (set(folder.iterdir()) - set(own_files(folder)) and not (folder / CARD).exists())
     ):
         raise fastsim.InputError(f"{folder} holds other things; choose a new or empty folder for the model")
-    with ExitStack() as stack:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(fastsim.locked(folder / LOCK, wait=False))
-        except BlockingIOError:
-            raise fastsim.InputError(f"{folder}: another fit is writing here; wait for it to end") from None
-        except OSError as error:
-            raise fastsim.InputError(f"{folder}: cannot write here ({error.strerror})") from None
-        yield
 
 
 def _narrowed_priors(data: fastsim.Dataset) -> dict[str, tuple[float, float]]:
@@ -116,7 +100,7 @@ def plan_fit(
     given: Mapping[str, Any],
 ) -> Plan:
     data, budget = as_dataset(source), memory_bytes(memory)
-    name = _pick(model, MODELS[data.recipe.probe], f"model for the {data.recipe.probe} probe:")
+    name = fastsim.known_name(model, MODELS[data.recipe.probe], f"model for the {data.recipe.probe} probe:")
     keys = fastsim.ForestInstrument.KEYS if data.recipe.probe == "forest" else ()
     instrument = {key: value for key, value in given.items() if key.casefold() in keys}
     recipe, axes = fastsim.load_recipe(data.recipe, instrument | _narrowed_priors(data)), dict(data.axes)
@@ -210,7 +194,8 @@ def fit(
         return existing
     for key, (low, high) in _narrowed_priors(plan.loader.data).items() if not quiet else ():
         fastsim.say(f"The rows span only part of {key}, so the model assumes {low:g} to {high:g}.")
-    with _claimed(folder), encoded(plan, folder, quiet) as (examples, training):
+    _check_folder(folder)
+    with fastsim.claimed(folder), encoded(plan, folder, quiet) as (examples, training):
         fitted.guard.fit(islice(plan.loader, max(1, _GUARD_ROWS // plan.loader.batch_rows)))
         fitted.learner.fit(examples, training)
         card["data"]["path_from_model"] = os.path.relpath(plan.loader.data.path, folder.absolute())

@@ -12,6 +12,7 @@ import pytest
 from scipy.ndimage import gaussian_filter1d
 
 import fastsim
+from fastsim.files import claimed
 from fastsim.run import folder
 from fastsim.run.job import plan
 
@@ -37,7 +38,7 @@ def run(*words, env=None, **options):
 def make(recipe, out, rows, *, seed=0, params=None, shard_rows=None, **settings):
     """A dataset written in this process, which spares most tests the start of a cluster."""
     job = plan(recipe, out, rows, seed, params, {k.replace("__", "."): v for k, v in settings.items()}, shard_rows)
-    with folder.claimed(job.folder):
+    with claimed(job.folder):
         folder.begin(job)
         for number in range(job.manifest.shard_count):
             job.write(number)

@@ -153,7 +153,9 @@ def lane(_: Any, value: Any, index: Any) -> _Typed:
 @intrinsic
 def half(_: Any, value: Any) -> _Typed:
     """The first HALF lanes, for work too short to fill them all. They take arithmetic, `shift_in` and `store`."""
-    return Lanes(value.dtype, HALF)(value), lambda _, builder, __, args: _shuffle(builder, *args, *args, range(HALF))
+    return Lanes(value.dtype, HALF)(value), lambda _, builder, __, args: _shuffle(
+        builder, args[0], args[0], range(HALF)
+    )
 
 
 @intrinsic

@@ -1,7 +1,7 @@
 """Recipe keys that take a name, or a user's table of some quantity against frequency."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ def _read_curve(path: Path, heading: str) -> list[tuple[float, float]]:
     return list(zip(table.numbers(frequency).tolist(), table.numbers(value).tolist(), strict=True))
 
 
-def name_or_curve(given: Any, names: Iterable[str], kind: str, heading: str, info: ValidationInfo) -> Any:
+def name_or_curve(given: Any, names: Collection[str], kind: str, heading: str, info: ValidationInfo) -> Any:
     """One of `names`, or sorted (MHz, value) pairs. A file is kept by value, so the recipe needs it no more."""
     if isinstance(given, str | Path):
         try:

@@ -8,6 +8,7 @@ from pathlib import Path
 from threading import Event
 
 from fastsim.errors import InputError, RunError
+from fastsim.files import claimed
 from fastsim.progress import Progress
 from fastsim.run import folder
 from fastsim.run.generate import explaining_full_disk
@@ -34,7 +35,7 @@ def run_task(path: str | os.PathLike[str], task: int, tasks: int) -> None:
     if not 0 <= task < tasks:
         raise InputError(f"the task number must be from 0 to {tasks - 1}, not {task}")
     required_manifest(home)
-    with folder.claimed(home, shared=True, wait=True), explaining_full_disk(home), _stop_requested() as stop:
+    with claimed(home, shared=True, wait=True), explaining_full_disk(home), _stop_requested() as stop:
         if not (home / UNFINISHED).exists():
             return
         job = stored_job(home)
@@ -58,7 +59,7 @@ def finish_tasks(path: str | os.PathLike[str]) -> None:
     """Publish the dataset if its tasks wrote every shard, and otherwise raise RunError."""
     home = Path(path)
     required_manifest(home)
-    with folder.claimed(home, wait=True), explaining_full_disk(home):
+    with claimed(home, wait=True), explaining_full_disk(home):
         manifest = required_manifest(home)
         if missing := missing_shards(home, manifest):
             raise RunError(

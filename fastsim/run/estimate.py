@@ -15,10 +15,9 @@ from fastsim.run import folder
 from fastsim.run.job import plan
 from fastsim.run.machine import available_cpus
 from fastsim.run.parameter_table import TableSource
-from fastsim.run.workers import PROCESS_BYTES, choose_workers, worker_bytes
+from fastsim.run.workers import PROCESS_BYTES, START_UP_S, check_workers, choose_workers, core_seconds, worker_bytes
 from fastsim.store.dataset import missing_shards
 
-_START_UP_S = 2
 _TRIAL_BYTES = 2**25
 
 
@@ -58,19 +57,19 @@ def estimate(
     shard_rows: int | None = None,
 ) -> Estimate:
     """The cost of `generate` with the same arguments. It times a short write and leaves nothing behind."""
+    check_workers(workers)
     job = folder.continued(plan(recipe, Path(out), rows, seed, params, settings, shard_rows))
     missing = missing_shards(job.folder, job.manifest)
     rows, disk_bytes = job.manifest.rows_in(missing), folder.disk_bytes(job, missing)
-    preparations = len(job.probe.preparations(job.scratch))
-    workers, _ = choose_workers(job, workers, max(len(missing), preparations))
-    cores = min(workers, available_cpus())
-    writing_s = max(rows * job.probe.row_seconds / cores, disk_bytes / _disk_bytes_per_s(job.folder))
+    workers, _ = choose_workers(job, workers, missing)
+    computing_s = core_seconds(job, missing) / min(workers or 1, available_cpus())
+    seconds = START_UP_S * bool(workers) + max(computing_s, disk_bytes / _disk_bytes_per_s(job.folder))
     return Estimate(
         rows=rows,
         shards=len(missing),
-        workers=workers,
+        workers=workers or 1,
         disk_bytes=disk_bytes,
         free_disk_bytes=folder.free_bytes(job.folder),
-        memory_bytes=PROCESS_BYTES + workers * worker_bytes(job),
-        seconds=(_START_UP_S + preparations * job.probe.preparation_seconds / cores + writing_s) * bool(rows),
+        memory_bytes=PROCESS_BYTES * bool(workers) + (workers or 1) * worker_bytes(job),
+        seconds=seconds * bool(rows),
     )

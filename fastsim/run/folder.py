@@ -2,8 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from fastsim.designs import OPEN_ENDED
 from fastsim.errors import DamagedShardError, InputError, NewerFormatError
-from fastsim.files import PARTIAL_SUFFIX, locked, sync_folder
+from fastsim.files import LOCK, PARTIAL_SUFFIX, sync_folder
 from fastsim.progress import format_bytes
 from fastsim.recipes import recipe_differences
 from fastsim.run.job import SCRATCH, Job
@@ -28,7 +27,6 @@ from fastsim.store.manifest import (
 )
 from fastsim.store.shards import open_shard
 
-_LOCK = ".lock"
 _SHARD_OVERHEAD_BYTES = 2**14
 
 
@@ -56,7 +54,7 @@ def _held(folder: Path, wanted: Manifest) -> Manifest | None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; choose a new or empty folder")
     names = [path.name for path in folder.iterdir()] if folder.exists() else []
-    names = [name for name in names if name not in (_LOCK, "lost+found") and not name.endswith(PARTIAL_SUFFIX)]
+    names = [name for name in names if name not in (LOCK, "lost+found") and not name.endswith(PARTIAL_SUFFIX)]
     if not names:
         return None
     try:
@@ -133,8 +131,8 @@ def free_bytes(folder: Path) -> int:
     return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
 
 
-def check_room(job: Job, numbers: list[int]) -> None:
-    needed = disk_bytes(job, numbers)
+def check_room(job: Job) -> None:
+    needed = disk_bytes(job, missing_shards(job.folder, job.manifest))
     reclaimed = sum(path.stat().st_size for path in _leftovers(job.folder) + list(job.scratch.glob("*.npy")))
     if needed > (free := free_bytes(job.folder) + reclaimed):
         raise InputError(
@@ -147,20 +145,6 @@ def _leftovers(folder: Path) -> list[Path]:
     return [path for place in ("", SHARDS, SCRATCH) for path in (folder / place).glob(f".*{PARTIAL_SUFFIX}")]
 
 
-@contextmanager
-def claimed(folder: Path, *, shared: bool = False, wait: bool = False) -> Iterator[None]:
-    """Keep other runs out of the folder. The tasks of a job array share their claim."""
-    with ExitStack() as stack:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(locked(folder / _LOCK, shared=shared, wait=wait))
-        except BlockingIOError:
-            raise InputError(f"{folder}: another run is writing here; wait for it to end") from None
-        except OSError as error:
-            raise InputError(f"{folder}: cannot write here ({error.strerror}); choose another folder") from None
-        yield
-
-
 def unsound_shards(job: Job) -> list[int]:
     """Those that are missing, cut short or not ours. Only `verify` reads their rows."""
     missing = set(missing_shards(job.folder, job.manifest))
@@ -168,8 +152,9 @@ def unsound_shards(job: Job) -> list[int]:
     return [number for number, shard in shards if number in missing or not _opens(job.folder, job.manifest, shard)]
 
 
-def is_published(job: Job) -> bool:
-    return not (job.folder / UNFINISHED).exists() and _published_rows(job.folder) == job.manifest.rows
+def is_complete(job: Job) -> bool:
+    is_published = not (job.folder / UNFINISHED).exists() and _published_rows(job.folder) == job.manifest.rows
+    return is_published and not unsound_shards(job)
 
 
 def sweep(folder: Path) -> None:

@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fastsim.errors import InputError, RunError
+from fastsim.errors import RunError
+from fastsim.files import claimed
 from fastsim.progress import say
 from fastsim.recipes import RecipeSource
 from fastsim.run import folder
+from fastsim.run.in_process import write_in_process
 from fastsim.run.job import Job, plan
 from fastsim.run.parameter_table import TableSource
-from fastsim.run.workers import choose_workers
+from fastsim.run.workers import check_workers, choose_workers
 from fastsim.store import dataset
 
 if TYPE_CHECKING:
@@ -33,28 +35,32 @@ def explaining_full_disk(path: Path) -> Iterator[None]:
         ) from None
 
 
+def _write(job: Job, numbers: list[int], workers: int | None, client: "Client | str | None", quiet: bool) -> None:
+    workers, reason = choose_workers(job, workers, numbers)
+    if not quiet and len(numbers) < job.manifest.shard_count:
+        say(f"Continuing: {len(numbers):,} of {job.manifest.shard_count:,} shards are still to write.")
+    if not quiet and client is None:
+        say(reason)
+    if client is None and not workers:
+        return write_in_process(job, numbers, quiet)
+    from fastsim.run.cluster import connected, write_shards
+
+    with connected(client, workers, job.scratch) as cluster:
+        write_shards(cluster, job, numbers, quiet)
+
+
 def complete(job: Job, numbers: list[int], workers: int | None, client: "Client | str | None", quiet: bool) -> None:
     """Write these shards into the job's claimed folder, and finish it."""
-    if workers is not None and client is not None:
-        raise InputError("give a number of workers or a cluster, not both")
     with explaining_full_disk(job.folder):
         if job.manifest.code_version != job.driver_version:
             job.scratch.mkdir(exist_ok=True)
             job.check_same_rows(numbers)
         folder.begin(job, numbers)
-        if numbers:
-            from fastsim.run.cluster import connected, write_shards
-
-            workers, reason = choose_workers(job, workers, max(len(numbers), len(job.probe.preparations(job.scratch))))
-            if not quiet and len(numbers) < job.manifest.shard_count:
-                say(f"Continuing: {len(numbers):,} of {job.manifest.shard_count:,} shards are still to write.")
-            if not quiet and client is None:
-                say(reason)
-            try:
-                with connected(client, workers, job.scratch) as cluster:
-                    write_shards(cluster, job, numbers, quiet)
-            finally:
-                folder.sweep(job.folder)
+        try:
+            if numbers:
+                _write(job, numbers, workers, client, quiet)
+        finally:
+            folder.sweep(job.folder)
         if dataset.missing_shards(job.folder, job.manifest):
             raise RunError(f"{job.folder}: the workers' shards are not here; they must share this file system")
         folder.finish(job.folder, job.manifest)
@@ -77,14 +83,15 @@ def generate(
 
     `recipe` is a built-in name, a TOML file or a mapping, and `settings` overrides its keys. `params` is a
     table of parameter values, as a file or a mapping. The work runs on `client`, a Dask client or a scheduler's
-    address, or else on `workers` local processes (by default, one for each available CPU).
+    address, or else on `workers` local processes (by default, one for each available CPU, and none
+    for a job that is over before they could start).
     """
+    check_workers(workers, client)
     wanted = plan(recipe, Path(out), rows, seed, params, settings, shard_rows)
     job = folder.continued(wanted)
-    choose_workers(job, workers, 1)
-    if (numbers := folder.unsound_shards(job)) or not folder.is_published(job):
-        folder.check_room(job, numbers)
-        with folder.claimed(job.folder):
+    if not folder.is_complete(job):
+        folder.check_room(job)
+        with claimed(job.folder):
             job = folder.continued(wanted)  # another run may have come between
             complete(job, folder.unsound_shards(job), workers, client, quiet)
     elif not quiet:

@@ -24,7 +24,8 @@ from fastsim.store.shards import write_shard
 _CHUNK_BYTES = 2**19  # of the widest array: a block of rows stays in the CPU's cache
 _SHARD_BYTES = (2**24, 2**29)
 _SHARDS_WANTED = 256  # enough to keep 64 workers busy to the end
-_CHUNKS_PER_DRAW = 16  # of parameters
+_FILL_ROWS, _MOST_CHUNKS_PER_FILL = 200, 4
+_FILLS_PER_DRAW = 16  # of parameters
 _MOST_SHARDS = 100_000
 _LINES_TO_HOLD_OUT = 10  # a table is split by line once this many lines would be held out
 SCRATCH = ".scratch"
@@ -66,12 +67,16 @@ class Job:
         group_of_row = np.arange(start, stop) // size - first
         return Rows(start, self.probe.parameters(groups, unit, given)[group_of_row], held_out[group_of_row])
 
-    def blocks(self, shard: Shard) -> Iterator[dict[str, np.ndarray]]:
-        """The shard's rows, a chunk at a time. Each block is overwritten by the next."""
-        step = self.manifest.chunk_rows
+    @property
+    def fill_rows(self) -> int:
+        """How many rows the probe fills in a call: whole chunks, and enough to hide the cost of Python."""
+        return self.manifest.chunk_rows * min(max(_FILL_ROWS // self.manifest.chunk_rows, 1), _MOST_CHUNKS_PER_FILL)
+
+    def _filled(self, shard: Shard) -> Iterator[dict[str, np.ndarray]]:
+        step = self.fill_rows
         buffers = {name: np.empty((step, *array.shape), array.dtype) for name, array in self.manifest.arrays.items()}
-        for batch_start in range(shard.start, shard.stop, _CHUNKS_PER_DRAW * step):
-            batch = self._rows(batch_start, min(batch_start + _CHUNKS_PER_DRAW * step, shard.stop))
+        for batch_start in range(shard.start, shard.stop, _FILLS_PER_DRAW * step):
+            batch = self._rows(batch_start, min(batch_start + _FILLS_PER_DRAW * step, shard.stop))
             for offset in range(0, len(batch.params), step):
                 part = slice(offset, offset + step)
                 rows = Rows(batch_start + offset, batch.params[part], batch.held_out[part])
@@ -79,6 +84,13 @@ class Job:
                 block["params"][:], block["held_out"][:] = rows.params, rows.held_out
                 self.probe.fill(rows, block, self.scratch)
                 yield block
+
+    def blocks(self, shard: Shard) -> Iterator[dict[str, np.ndarray]]:
+        """The shard's rows, a chunk at a time. Each block may be overwritten by the next."""
+        step = self.manifest.chunk_rows
+        for block in self._filled(shard):
+            for start in range(0, len(block["params"]), step):
+                yield {name: values[start : start + step] for name, values in block.items()}
 
     def write(self, number: int, stop: Event | None = None) -> int:
         """Write one shard, and return its number of rows. Gives up with KeyboardInterrupt once `stop` is set."""
@@ -106,7 +118,7 @@ class Job:
         theirs = Dataset(self.folder, self.manifest).read(
             list(ours), [(shard.start, shard.start + len(ours["params"]))]
         )
-        if not all(np.array_equal(ours[name], theirs[name]) for name in ours):
+        if not all(np.array_equal(ours[name], theirs[name], equal_nan=True) for name in ours):
             raise InputError(
                 f"{self.folder} was written by fastsim21 {self.manifest.code_version}, whose rows this version "
                 "does not repeat; install that version to add to it, or choose another folder"

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from fastsim.errors import InputError
 from fastsim.probes.base import Probe
 from fastsim.progress import say
-from fastsim.settings import known_name
+from fastsim.settings import unknown_name
 from fastsim.tables import read_table
 
 TableSource = str | os.PathLike[str] | Mapping[str, ArrayLike]
@@ -30,7 +30,7 @@ def _match_columns(headings: list[str], parameters: list[str], remarks: Containe
     others = [heading for column, heading in enumerate(headings) if heading and column not in columns.values()]
     numeric = [heading for heading in others if headings.index(heading) not in remarks]
     if numeric and len(columns) < len(parameters):  # a misspelt parameter would be drawn from its prior
-        known_name(numeric[0], parameters, "column")
+        raise ValueError(unknown_name(numeric[0], parameters, "column"))
     if not columns:
         raise ValueError(f"a header must name the columns, from {', '.join(parameters)}")
     if others:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from fastsim.errors import InputError, RunError
+from fastsim.files import claimed
 from fastsim.recipes import RecipeSource
 from fastsim.run import folder
 from fastsim.run.generate import explaining_full_disk
@@ -115,15 +116,14 @@ def submit(
     job = folder.continued(wanted)
     if "\\" in str(job.folder):
         raise InputError(f"{out}: SLURM cannot write logs to a path with a backslash; choose another folder")
-    missing = folder.unsound_shards(job)
-    if not missing and folder.is_published(job):
+    if folder.is_complete(job):
         return Submission([], "", "")
     if dry_run:
-        return _scripts(job, missing, tasks)
+        return _scripts(job, folder.unsound_shards(job), tasks)
     if not shutil.which("sbatch"):
         raise RunError("sbatch was not found; run this on a SLURM login node, or use fastsim generate")
-    folder.check_room(job, missing)
-    with folder.claimed(job.folder), explaining_full_disk(job.folder):
+    folder.check_room(job)
+    with claimed(job.folder), explaining_full_disk(job.folder):
         job = folder.continued(wanted)
         missing = folder.unsound_shards(job)
         folder.begin(job, missing)

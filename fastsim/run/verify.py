@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fastsim.errors import DamagedShardError
+from fastsim.files import claimed
 from fastsim.progress import Progress
-from fastsim.run import folder
 from fastsim.run.generate import complete
 from fastsim.run.job import stored_job
+from fastsim.run.workers import check_workers
 from fastsim.store.dataset import Dataset
 from fastsim.store.manifest import UNFINISHED, Manifest, required_manifest
 
@@ -61,9 +62,10 @@ def repair(
     quiet: bool = False,
 ) -> Verdict:
     """Rebuild the shards that `verify` finds bad, from the dataset's own recipe. Returns what it had found."""
+    check_workers(workers, client)
     verdict = verify(path, quiet=quiet)
     if not verdict:
-        with folder.claimed(Path(path)):
+        with claimed(Path(path)):
             job = stored_job(Path(path))
             bad = [number for number, shard in enumerate(job.manifest.shards()) if shard.name in verdict.faults]
             complete(job, bad, workers, client, quiet)

@@ -1,24 +1,42 @@
 """How many workers a job gets on this machine."""
 
+from fastsim.errors import InputError
 from fastsim.run.job import Job, check_count
 from fastsim.run.machine import available_cpus, available_memory_bytes, raise_open_file_limit
 
 PROCESS_BYTES = 300_000_000  # Python, Numba and Dask, while compiling
+START_UP_S = 2.0  # of a local cluster
+_SHARD_S = 3e-3
 _FILES_PER_WORKER = 24  # pipes and sockets in the driver
 _WORKERS_PER_CPU = 2  # a second one computes while the first waits for the disk
 
 
 def worker_bytes(job: Job) -> int:
-    block_bytes = job.manifest.chunk_rows * sum(array.row_bytes for array in job.probe.arrays.values())
+    block_bytes = job.fill_rows * sum(array.row_bytes for array in job.probe.arrays.values())
     return PROCESS_BYTES + 4 * block_bytes + job.probe.memory_bytes
 
 
-def choose_workers(job: Job, wanted: int | None, tasks: int) -> tuple[int, str]:
-    """The number of workers, and a sentence that says why."""
-    cpus, memory_bytes = available_cpus(), available_memory_bytes()
-    files = raise_open_file_limit()
+def core_seconds(job: Job, numbers: list[int]) -> float:
+    """About how long one core takes over these shards, with what they need first."""
+    preparing_s = len(job.probe.preparations(job.scratch)) * job.probe.preparation_seconds
+    return preparing_s + job.manifest.rows_in(numbers) * job.probe.row_seconds + len(numbers) * _SHARD_S
+
+
+def check_workers(wanted: int | None, client: object = None) -> None:
+    if wanted is not None and client is not None:
+        raise InputError("give a number of workers or a cluster, not both")
+    if wanted is not None:
+        check_count("the number of workers", wanted, 1, 100_000)
+
+
+def choose_workers(job: Job, wanted: int | None, numbers: list[int]) -> tuple[int, str]:
+    """The number of workers for these shards, and a sentence that says why. With none, this process does the work."""
+    tasks = max(len(numbers), len(job.probe.preparations(job.scratch)))
+    if min(wanted or 1, tasks) <= 1 and core_seconds(job, numbers) < START_UP_S:
+        return 0, "Using this process alone, since workers would take longer to start."
+    cpus, memory_bytes, files = available_cpus(), available_memory_bytes(), raise_open_file_limit()
     limits = {
-        "": cpus if wanted is None else check_count("the number of workers", wanted, 1, 100_000),
+        "": wanted or cpus,
         f"the work comes in {tasks} part{'s' * (tasks != 1)}": tasks,
         f"only {cpus} CPU{'s are' if cpus > 1 else ' is'} available": _WORKERS_PER_CPU * cpus,
         f"only {files} files can be open (ulimit -n)": files // _FILES_PER_WORKER - 2,

@@ -1,26 +1,22 @@
 """Reading a dataset. Objects hold paths, never open files, so they can be pickled and survive a fork."""
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from fastsim.errors import DamagedShardError, InputError
 from fastsim.settings import Recipe
+from fastsim.store.chunks import Chunks, read_rows
 from fastsim.store.manifest import FINISHED, UNFINISHED, Manifest, required_manifest
 from fastsim.store.shards import open_shard
 
-_WINDOW_BYTES = 2**22
-
-
-def _read_run(dataset: h5py.Dataset, start: int, out: np.ndarray) -> None:
-    """Read len(out) rows from `start`, with the calls that h5py's slicing spends its time preparing."""
-    space = dataset.id.get_space()
-    space.select_hyperslab((start, *(0 for _ in out.shape[1:])), out.shape)
-    dataset.id.read(h5py.h5s.create_simple(out.shape), space, out)
+_WINDOW_BYTES = 2**23
+_LARGE_BYTES = 2**30  # of a dataset whose reader saves more with our checksum than it takes to load Numba
 
 
 class StoredArray:
@@ -69,11 +65,15 @@ class StoredArray:
     def _gather(self, index: np.ndarray, rest: list) -> np.ndarray:
         out = np.empty((len(index), *self._row_shape(rest)), self.dtype)
         order = np.argsort(index, kind="stable")
-        window = index[order] // max(1, _WINDOW_BYTES // self.row_bytes)
-        for places in np.split(order, np.flatnonzero(np.diff(window)) + 1) if len(index) else []:
-            start, stop = int(index[places[0]]), int(index[places[-1]]) + 1
-            block = self._data.read([self.name], [(start, stop)])[self.name]
-            out[places] = block[(slice(None), *rest)][index[places] - start]
+        # Rows are read in spans that leave out the chunks between them, and `place` counts along those spans.
+        steps = np.diff(index[order], prepend=index[order[:1]])
+        skips = steps > self._data.chunk_rows
+        place = np.where(skips, 1, steps).cumsum()
+        window = place // max(1, _WINDOW_BYTES // self.row_bytes)
+        for part in np.split(np.arange(len(index)), np.flatnonzero(np.diff(window)) + 1) if len(index) else []:
+            runs = np.split(index[order[part]], np.flatnonzero(skips[part[1:]]) + 1)
+            block = self._data.read([self.name], [(int(run[0]), int(run[-1]) + 1) for run in runs])[self.name]
+            out[order[part]] = block[(slice(None), *rest)][place[part] - place[part[0]]]
         return out
 
 
@@ -122,13 +122,15 @@ class Dataset:
                 start, filled = start + count, filled + count
         room = room or {name: np.empty((filled, *self[name].shape[1:]), self[name].dtype) for name in names}
         out = {name: room[name][:filled] for name in names}
+        is_bulk = len(self) * manifest.row_bytes > _LARGE_BYTES and sum(a.nbytes for a in out.values()) > _WINDOW_BYTES
+        is_compiled = is_bulk or "fastsim.kernels.jit" in sys.modules
         for number, runs in by_shard.items():
             shard = manifest.shard(number)
             with open_shard(self.path, manifest, shard) as file:
                 for name in names:
-                    dataset = file[name]
+                    read = Chunks(file[name]).read if is_compiled else partial(read_rows, file[name].id)
                     for start, count, place in runs:
-                        _read_run(dataset, start - shard.start, out[name][place : place + count])
+                        read(start - shard.start, out[name][place : place + count])
         return out
 
 

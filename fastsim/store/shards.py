@@ -10,7 +10,8 @@ import h5py
 import numpy as np
 
 from fastsim.errors import DamagedShardError
-from fastsim.files import written_whole
+from fastsim.files import syncing_behind, written_whole
+from fastsim.store.chunks import Chunks
 from fastsim.store.manifest import LIBRARY_VERSIONS, Manifest, Shard, describe
 
 
@@ -55,31 +56,25 @@ def _stamp(manifest: Manifest, shard: Shard) -> np.bytes_:
 
 def write_shard(folder: Path, manifest: Manifest, shard: Shard, blocks: Iterable[Mapping[str, np.ndarray]]) -> None:
     """Store consecutive `blocks` of `manifest.chunk_rows` rows; the last may be shorter."""
-    from fastsim.kernels.checksum import checksummed
-
     rows = shard.stop - shard.start
     chunk_rows = min(manifest.chunk_rows, rows)
-    with written_whole(folder / shard.name) as partial:
+    with written_whole(folder / shard.name) as partial, syncing_behind(partial) as sync:
         sink = _Sink(partial)
         with h5py.File(sink, "w", libver=LIBRARY_VERSIONS) as file:
             file.attrs["identity"] = _stamp(manifest, shard)
-            datasets, chunks = {}, {}
+            chunks = {}
             for name, array in manifest.arrays.items():
-                datasets[name] = file.create_dataset(
-                    name,
-                    (rows, *array.shape),
-                    array.dtype,
-                    chunks=(chunk_rows, *array.shape),
-                    fletcher32=True,
+                dataset = file.create_dataset(
+                    name, (rows, *array.shape), array.dtype, chunks=(chunk_rows, *array.shape), fletcher32=True
                 )
-                describe(datasets[name], array)
-                chunks[name] = np.empty(chunk_rows * array.row_bytes + 4, np.uint8)
+                describe(dataset, array)
+                chunks[name] = Chunks(dataset)
             for start, block in zip(range(0, rows, chunk_rows), blocks, strict=True):
                 for name, values in block.items():
-                    checksummed(values.reshape(-1).view(np.uint8), chunks[name])
-                    datasets[name].id.write_direct_chunk((start, *(0 for _ in values.shape[1:])), chunks[name])
+                    chunks[name].write(start, values)
                 if sink.error:
                     break
+                sync(sink.size)
         if sink.error:
             raise sink.error
         partial.truncate(sink.size)

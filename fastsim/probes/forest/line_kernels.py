@@ -93,7 +93,7 @@ def _integrals(t: Vector) -> tuple[Vector, Vector]:
 
 
 @inline
-def _below(ramps: np.ndarray, i: int, places: Vector) -> Vector:
+def _below(ramps: np.ndarray, i: np.uintp, places: Vector) -> Vector:
     """The optical depth of piece i, integrated up to these places, which count bins from its first edge."""
     length = ramps[2, i]
     t = minimum((places + ramps[0, i]) * ramps[1, i], length + np.float32(REACH))

@@ -38,7 +38,7 @@ class ForestProbe(Probe):
         self.skewers = max(1, int(np.ceil(band_kms / (self.gas.cells * self.gas.cell_kms))))
 
         self.instrument = ForestInstrument(recipe, frequency_mhz)
-        self.row_seconds = 1e-8 * recipe.channels + 4e-8 * self.skewers * self.gas.cells
+        self.row_seconds = 1.5e-8 * recipe.channels + 2e-8 * self.skewers * self.gas.cells
         self.summaries = self.instrument.summaries
         self.axes = {
             "frequency_mhz": Axis(frequency_mhz, "MHz"),

@@ -27,7 +27,7 @@ class GlobalProbe(Probe):
         frequency_mhz, channel_mhz = np.linspace(*recipe.band_mhz, recipe.channels, retstep=True)
         self.noise_fraction = float(channel_mhz * 1e6 * recipe.hours * 3600) ** -0.5 if recipe.noise else 0.0
         self.axes = {"frequency_mhz": Axis(frequency_mhz, "MHz")}
-        self.row_seconds = 4e-9 * recipe.channels * len(recipe.array_names())
+        self.row_seconds = 6e-9 * recipe.channels * len(recipe.array_names())
         spectrum_dtype = "float32" if self.noise_fraction >= _LEAST_FLOAT32_NOISE else "float64"
         self.arrays = {
             "signal": Array((recipe.channels,), "float32", "K"),

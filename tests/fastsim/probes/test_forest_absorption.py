@@ -29,7 +29,7 @@ def test_toy_gas_matches_the_direct_sum(temperature_k):
     assert_matches_direct_sum(toy_gas(6, 1536, temperature_k))
 
 
-@pytest.mark.parametrize("channel_mhz", [0.001, 0.05])
+@pytest.mark.parametrize("channel_mhz", [0.001, 0.02, 0.05])
 def test_other_channel_widths_match_the_direct_sum(channel_mhz):
     assert_matches_direct_sum(toy_gas(6, 1536), frequency_mhz=204 + channel_mhz * np.arange(401))
 

@@ -7,6 +7,7 @@ import pytest
 from distributed import Client
 
 import fastsim
+from fastsim.files import claimed
 from fastsim.run import folder
 from fastsim.run.job import plan
 from tests.helpers import FIDUCIAL, make, same_rows
@@ -27,15 +28,25 @@ def test_a_users_client_writes_the_same_files(tmp_path, global_data):
 
 
 def test_a_script_needs_no_main_guard(tmp_path):
-    (tmp_path / "s.py").write_text("import fastsim\nprint(len(fastsim.generate('global', 'd', 20, workers=1)))")
+    (tmp_path / "s.py").write_text(
+        "import fastsim\nprint(len(fastsim.generate('global', 'd', 20, workers=2, shard_rows=10)))"
+    )
     assert subprocess.check_output([sys.executable, "s.py"], cwd=tmp_path, text=True, timeout=200) == "20\n"
+
+
+def test_a_small_job_starts_no_cluster_and_writes_the_same_files(tmp_path, global_data):
+    call = "fastsim.generate('global', '.', 3000, shard_rows=1100, settings={'channels': 200})"
+    code = f"import sys, fastsim; {call}; print('distributed' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "False\n"
+    for path in global_data.path.rglob("*.h5"):
+        assert path.read_bytes() == (tmp_path / path.relative_to(global_data.path)).read_bytes()
 
 
 def test_memory_does_not_grow_with_the_shard(tmp_path):
     peaks = []
     for rows in 100, 70_000, 280_000:
         job = plan("global", tmp_path / str(rows), rows, 0, None, {"channels": 16}, rows)
-        with folder.claimed(job.folder):
+        with claimed(job.folder):
             folder.begin(job)
             tracemalloc.start()
             job.write(0)

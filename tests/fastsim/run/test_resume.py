@@ -1,9 +1,11 @@
 import errno
+import itertools
 import os
 import resource
 import shutil
 import signal
 import subprocess
+import threading
 from collections import namedtuple
 from dataclasses import replace
 
@@ -12,6 +14,7 @@ import pytest
 from distributed import Client
 
 import fastsim
+from fastsim.files import claimed
 from fastsim.run import folder, job, machine, workers
 from fastsim.store import manifest
 from tests.helpers import command, flip_byte, make, run, same_rows, toy_gas, wait_for, write_skewers
@@ -123,7 +126,7 @@ def test_a_folder_that_is_not_ours_is_refused(tmp_path, name):
 
 
 def test_a_second_run_is_turned_away(tmp_path):
-    with folder.claimed(tmp_path), pytest.raises(fastsim.InputError, match="another run"):
+    with claimed(tmp_path), pytest.raises(fastsim.InputError, match="another run"):
         fastsim.generate("global", tmp_path, 10)
 
 
@@ -187,6 +190,38 @@ def test_a_run_survives_a_blow(tmp_path, global_data, blow):
     assert {path.name for path in tmp_path.rglob(".*")} == {".lock"}
 
 
+def test_ctrl_c_stops_a_job_in_this_process(tmp_path, global_data, monkeypatch):
+    write, calls = os.pwrite, itertools.count()
+
+    def interrupted(*arguments):
+        if next(calls) == 5:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return write(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(os, "pwrite", interrupted)
+        fastsim.generate("global", tmp_path, 3000, **SMALL)
+    assert not list(tmp_path.rglob("*.partial"))
+    assert same_rows(global_data, fastsim.generate("global", tmp_path, 3000, **SMALL))
+
+
+def test_a_failed_sync_in_the_background_loses_no_error(tmp_path, monkeypatch):
+    def fail_off_the_writing_thread(descriptor):
+        if threading.current_thread() is not threading.main_thread():
+            raise OSError(errno.EIO, "the disk failed")
+
+    monkeypatch.setattr(os, "fsync", fail_off_the_writing_thread)
+    with pytest.raises(OSError, match="the disk failed"):
+        make("global", tmp_path, 1000)
+    assert not list(tmp_path.glob("shards/*"))
+
+
+def test_flags_do_not_stop_other_code_from_continuing(tmp_path):
+    data = make("global", tmp_path, 50, rfi__flagged_fraction=0.1)
+    manifest.write_manifest(replace(data.manifest, code_version="0.0.1+other"), tmp_path / "dataset.h5")
+    assert len(fastsim.generate(data.recipe, tmp_path, 60)) == 60
+
+
 def test_a_read_only_home_and_few_file_handles(tmp_path):
     result = run(
         *["fastsim", "generate", "global-signal", "-n", 200, "--shard-rows", 1, "--workers", 1, "-o", tmp_path],
@@ -210,7 +245,7 @@ def test_limits_of_cgroups_and_slurm(tmp_path, monkeypatch):
     monkeypatch.setattr(machine, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     assert (machine.available_cpus(), machine.available_memory_bytes()) == (16, 1.5e9)
-    count, reason = workers.choose_workers(job.plan("global", tmp_path, 10**6, 0, None, None, None), 64, 250)
+    count, reason = workers.choose_workers(job.plan("global", tmp_path, 10**6, 0, None, None, None), 64, [*range(200)])
     assert (count, "not 64: 1.5 GB of memory" in reason) == (3, True)
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "3")
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "1000")

@@ -1,5 +1,8 @@
 import pickle
 import shutil
+import subprocess
+import sys
+from unittest.mock import patch
 
 import h5py
 import numpy as np
@@ -8,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastsim
-from fastsim.kernels.checksum import checksummed
+from fastsim.kernels.checksum import fletcher32
 from tests.helpers import flip_byte, make
+
+NOISE = np.random.default_rng(0).bytes(600_003)
 
 
 @pytest.fixture
@@ -39,18 +44,28 @@ def test_indexing_is_numpys(global_data, key):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(global_data))["params"][key], truth, strict=True)
 
 
+@given(st.lists(st.integers(0, 2999), max_size=12), st.sampled_from([800, 5000, 2**23]))
+def test_scattered_rows_are_those_of_plain_h5py(global_data, rows, window_bytes):
+    with h5py.File(global_data.path / "dataset.h5") as file, patch("fastsim.store.dataset._WINDOW_BYTES", window_bytes):
+        np.testing.assert_array_equal(global_data["spectrum"][rows], file["spectrum"][()][rows], strict=True)
+
+
+def test_a_small_read_does_not_load_numba(global_data):
+    code = "import sys, fastsim; fastsim.open('.')['spectrum'][:]; print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=global_data.path, text=True) == "False\n"
+
+
 def test_a_row_past_the_end(global_data):
     with pytest.raises(IndexError):
         global_data["params"][3000]
 
 
-@given(st.binary(min_size=1, max_size=1500) | st.sampled_from([b"\0" * 8, b"\xff" * 8, b"\xff" * 70001]))
+@given(st.binary(min_size=1, max_size=1500) | st.sampled_from([b"\0" * 8, b"\xff" * 8, b"\xff" * 70001, NOISE]))
 def test_checksums_are_those_of_hdf5(data):
-    values, chunk = np.frombuffer(bytearray(data), np.uint8), np.empty(len(data) + 4, np.uint8)
-    checksummed(values, chunk)
+    values = np.frombuffer(bytearray(data), np.uint8)
     with h5py.File.in_memory() as file:
         dataset = file.create_dataset("x", data=values, chunks=values.shape, fletcher32=True)
-        assert dataset.id.read_direct_chunk((0,))[1] == chunk.tobytes()
+        assert dataset.id.read_direct_chunk((0,))[1] == data + fletcher32(values).to_bytes(4, "little")
 
 
 @pytest.mark.parametrize("fault", ["missing", "truncated", "flipped", "swapped", "foreign"])

@@ -1,0 +1,48 @@
+"""Rows into and out of the chunks of one HDF5 array, each of which ends with its checksum."""
+
+import h5py
+import numpy as np
+
+_LARGE_CHUNK_BYTES = 2**16  # HDF5 reads smaller ones faster than a loop in Python can
+
+
+def _corner(row: int, rows: np.ndarray) -> tuple[int, ...]:
+    return row, *(0 for _ in rows.shape[1:])
+
+
+class Chunks:
+    def __init__(self, dataset: h5py.Dataset) -> None:
+        self._id, self._rows = dataset.id, dataset.chunks[0]
+        self._raw = np.empty(dataset.dtype.itemsize * int(np.prod(dataset.chunks)) + 4, np.uint8)
+        self._values = self._raw[:-4].view(dataset.dtype).reshape(dataset.chunks)
+        self._checksum = self._raw[-4:].view("<u4")
+
+    def _sum(self) -> int:
+        from fastsim.kernels.checksum import fletcher32
+
+        return fletcher32(self._raw[:-4])
+
+    def write(self, start: int, rows: np.ndarray) -> None:
+        """Store the chunk that begins at row `start`."""
+        self._values[: len(rows)], self._values[len(rows) :] = rows, 0
+        self._checksum[0] = self._sum()
+        self._id.write_direct_chunk(_corner(start, rows), self._raw)
+
+    def read(self, start: int, out: np.ndarray) -> None:
+        """As `read_rows`, with our own checksum where that is faster. HDF5 has the last word on any that fails."""
+        if len(self._raw) < _LARGE_CHUNK_BYTES:
+            return read_rows(self._id, start, out)
+        for first in range(start - start % self._rows, start + len(out), self._rows):
+            low, high = max(first, start), min(first + self._rows, start + len(out))
+            _, raw = self._id.read_direct_chunk(_corner(first, out), out=self._raw)
+            if len(raw) == len(self._raw) and self._sum() == self._checksum[0]:
+                out[low - start : high - start] = self._values[low - first : high - first]
+            else:
+                read_rows(self._id, low, out[low - start : high - start])
+
+
+def read_rows(dataset: h5py.h5d.DatasetID, start: int, out: np.ndarray) -> None:
+    """Read len(out) rows from `start`, with the calls that h5py's slicing spends its time preparing."""
+    space = dataset.get_space()
+    space.select_hyperslab(_corner(start, out), out.shape)
+    dataset.read(h5py.h5s.create_simple(out.shape), space, out)
