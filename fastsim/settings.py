@@ -110,6 +110,11 @@ class Recipe(Settings):
         self.__dict__.update(priors=priors, arrays=tuple(name for name in offered if name in chosen))
         return self
 
+    @property
+    def free_priors(self) -> dict[str, tuple[float, float]]:
+        """Those of the parameters that are not fixed."""
+        return {name: (low, high) for name, (low, high) in self.priors.items() if low < high}
+
     def parameters(self) -> "dict[str, Parameter]":
         """The columns of `params`, in order."""
         raise NotImplementedError

@@ -1,7 +1,7 @@
 """From observers' files to checked answers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from learners.model import Model, point_estimate
 from learners.posterior import Posterior
 
 _LEVELS = {"low95": 0.025, "low68": 0.16, "median": 0.5, "high68": 0.84, "high95": 0.975}
+_BLOCK_ROWS = 256
 _LEAST_DETECTION = 0.95  # probability that the gas absorbs more than a tenth of the noise on a sightline's mean
 
 
@@ -33,43 +34,56 @@ class Answer:
         return {"name": self.name, "parameters": self.values} | ({"note": self.note} if self.note else {})
 
 
-def _summary(model: Model, observation: np.ndarray) -> tuple[dict[str, dict[str, float]], Posterior | None]:
-    prediction = model.raw_prediction(observation)
-    columns = {"estimate": model.low + (model.high - model.low) * point_estimate(prediction)[0]}
-    posterior = replace(prediction, low=model.low, high=model.high) if isinstance(prediction, Posterior) else None
-    if posterior:
-        columns |= {key: posterior.quantile(level)[0] for key, level in _LEVELS.items()}
-    return {
-        name: {k: float(v[i]) for k, v in columns.items()} for i, name in enumerate(model.parameter_names)
-    }, posterior
+def _named_prediction(model: Model, observations: np.ndarray, source: str, names: list[str]) -> np.ndarray | Posterior:
+    try:
+        return model.raw_prediction(observations)
+    except RefusedError as error:
+        raise RefusedError(f"{names[error.observation]}: {error.reason}") from None
+    except fastsim.InputError as error:
+        raise fastsim.InputError(f"{source}: {error}") from None
 
 
-def _global_answer(model: Model, name: str, spectrum_k: np.ndarray) -> Answer:
-    values, recipe = _summary(model, spectrum_k)[0], model.encoder.recipe
-    if recipe.noise:
-        from learners.mcmc.likelihood import best_fit
+def _summaries(model: Model, prediction: np.ndarray | Posterior) -> list[dict[str, dict[str, float]]]:
+    unit = [point_estimate(prediction)]
+    if isinstance(prediction, Posterior):
+        unit += [prediction.quantile(level) for level in _LEVELS.values()]
+    tables = (model.low + (model.high - model.low) * np.array(unit)).transpose(1, 2, 0).tolist()
+    keys = ["estimate", *_LEVELS][: len(unit)]
+    return [
+        {name: dict(zip(keys, row, strict=True)) for name, row in zip(model.parameter_names, table, strict=True)}
+        for table in tables
+    ]
 
-        fitted, chi2, limit = best_fit(recipe, spectrum_k, model.starting_points(spectrum_k, 6, 0))
-        if chi2 > limit:
-            raise RefusedError(
-                f"no spectrum inside the model's priors fits it: the best leaves a chi-squared of {chi2:.4g}, "
-                f"and noise allows {limit:.4g}"
-            )
-    else:
-        probe = recipe.build(0)
-        params = np.array(
-            [[values[key]["estimate"] if key in values else ends[0] for key, ends in recipe.priors.items()]]
-        )
-        signal = probe.signal(np.clip(params, *np.array(list(recipe.priors.values())).T))
-        fitted = (probe.sky(params, signal) if recipe.foreground != "none" else signal)[0]
-    return Answer(name, values, model.axes["frequency_mhz"], spectrum_k, fitted)
+
+def _fitted_spectra(model: Model, spectra_k: np.ndarray, guesses: np.ndarray) -> np.ndarray:
+    recipe = model.encoder.recipe
+    if model.best_fit:
+        guesses = np.array([unit for unit, _ in model.best_fit(spectra_k, guesses, steps=3)])
+    free = dict(zip(model.parameter_names, (model.low + (model.high - model.low) * guesses.clip(0, 1)).T, strict=True))
+    params = np.stack([free.get(name, np.full(len(guesses), low)) for name, (low, _) in recipe.priors.items()], axis=1)
+    probe = recipe.build(0)
+    return probe.signal(params) if recipe.foreground == "none" else probe.sky(params, probe.signal(params))
+
+
+def _global_answers(model: Model, file: Any, first: int | None) -> Iterator[Answer]:
+    frequency_mhz = model.axes["frequency_mhz"]
+    spectra_k = fastsim.in_kelvin(file, fastsim.on_channels(file, frequency_mhz))[:first]
+    names = [
+        f"{file.path}, spectrum {row}" if len(file.values) > 1 else str(file.path) for row in range(len(spectra_k))
+    ]
+    for start in range(0, len(spectra_k), _BLOCK_ROWS):
+        block_k, block_names = spectra_k[start : start + _BLOCK_ROWS], names[start : start + _BLOCK_ROWS]
+        prediction = _named_prediction(model, block_k, str(file.path), block_names)
+        fitted_k = _fitted_spectra(model, block_k, point_estimate(prediction))
+        for name, values, *spectra in zip(block_names, _summaries(model, prediction), block_k, fitted_k, strict=True):
+            yield Answer(name, values, frequency_mhz, *spectra)
 
 
 def _forest_answer(model: Model, name: str, absorption: np.ndarray) -> Answer:
-    (values, posterior), encoder = _summary(model, absorption), model.encoder
-    recipe, draws, note = encoder.recipe, None, ""
-    if posterior and len(values) == 2:
-        draws = posterior.sample(20_000)[0].clip(model.low, model.high)
+    prediction, encoder = _named_prediction(model, absorption, name, [name]), model.encoder
+    (values,), recipe, draws, note = _summaries(model, prediction), encoder.recipe, None, ""
+    if isinstance(prediction, Posterior) and len(values) == 2:
+        draws = model.low + (model.high - model.low) * prediction.sample(20_000)[0].clip(0, 1)
     if draws is not None and not recipe.igm.source:
         kelvin = recipe.neutral_temperature_k(*draws.T)
         quantiles = {key: float(np.quantile(kelvin, level)) for key, level in _LEVELS.items()}
@@ -111,21 +125,7 @@ def answer_files(
         raise fastsim.InputError("--first must be 1 or more")
     is_forest = model.recipe.probe == "forest"
     spectra = [fastsim.read_spectra(path, several=is_forest, **options) for path in paths]
-    if is_forest:
-        rows = _forest_rows(model, spectra, first)
-        observations = {f"{', '.join(map(str, paths))} ({len(rows)} sightline{'s' * (len(rows) > 1)})": rows}
-    else:
-        observations = {
-            f"{file.path}, spectrum {row}" if len(file.values) > 1 else str(file.path): spectrum
-            for file in spectra
-            for row, spectrum in enumerate(
-                fastsim.in_kelvin(file, fastsim.on_channels(file, model.axes["frequency_mhz"]))[:first]
-            )
-        }
-    answers = []
-    for name, observation in observations.items():
-        try:
-            answers.append((_forest_answer if is_forest else _global_answer)(model, name, observation))
-        except fastsim.InputError as error:
-            raise type(error)(f"{name}: {error}") from None
-    return answers
+    if not is_forest:
+        return [answer for file in spectra for answer in _global_answers(model, file, first)]
+    rows = _forest_rows(model, spectra, first)
+    return [_forest_answer(model, f"{', '.join(map(str, paths))} ({len(rows)} sightline{'s' * (len(rows) > 1)})", rows)]

@@ -21,6 +21,18 @@ _LIKE = "fit a model to a recipe from fastsim recipe NAME --like FILE"
 class RefusedError(fastsim.InputError):
     """An observation that the model must not answer."""
 
+    observation, reason = 0, ""  # its number among those that were given, and the message without that
+
+
+def refuse(reasons: Iterable[str | None], first: int, count: int) -> None:
+    """Raise RefusedError for the earliest of `count` observations, numbered from `first`, that has a reason."""
+    for number, reason in enumerate(reasons, first):
+        if reason:
+            unlike = f"is not like the model's training data: {reason}"
+            error = RefusedError(f"observation {number} {unlike}" if first + count > 1 else f"this {unlike}")
+            error.observation, error.reason = number, f"this {unlike}"
+            raise error
+
 
 @dataclass(frozen=True)
 class Check:
@@ -115,15 +127,16 @@ class SpectrumGuard(Guard):
     def measure(self, batch: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         spectra, basis, solution = batch[self.encoder.observed], self.encoder.basis, self.state["to_foreground"]
         coefficients, residuals = basis.project(spectra)
-        flagged = np.isnan(spectra)
-        squares, coefficients = np.where(flagged, 0, residuals) ** 2, coefficients / np.hypot(basis.rms, 1)
-        noise = np.sqrt(squares.sum(axis=1) / np.maximum((~flagged).sum(axis=1) - len(basis.rms), 1))
+        flagged, coefficients = np.isnan(spectra), coefficients / np.hypot(basis.rms, 1)
+        scatter, levels = fastsim.white_noise(residuals[:, ::4], order=0), np.abs(spectra)
+        residuals[flagged] = levels[flagged] = 0
+        channels = spectra.shape[1] - np.count_nonzero(flagged, axis=1)
+        noise = np.sqrt(np.vecdot(residuals, residuals) / np.maximum(channels - len(basis.rms), 1))
         foreground = solution[0] + (coefficients * np.hypot(1, 1 / basis.rms))[:, : len(solution) - 1] @ solution[1:]
         return {
-            "level": np.nanmean(np.abs(spectra), axis=1),
+            "level": levels.sum(axis=1) / channels,
             "flags": basis.inflation(flagged),
-            "spike": np.sqrt(squares.max(axis=1))
-            / np.maximum(np.nanmedian(np.abs(residuals[:, ::4]), axis=1) / 0.6745, 1),
+            "spike": np.maximum(residuals.max(axis=1), -residuals.min(axis=1)) / np.fmax(scatter, 1),
             "noise": noise,
             **dict(zip(self._foreground(), foreground.T, strict=True)),
             "distance": np.sqrt(np.mean(coefficients**2, axis=1)),
@@ -161,11 +174,12 @@ class SightlineGuard(Guard):
         noise = fastsim.white_noise(z)
         # Against the brighter neighbour, since a fitted continuum lifts all clear channels above 1.
         spike = (np.minimum(z[:, :-4], z[:, 4:]).clip(max=0) - z[:, 2:-2]).max(axis=1)
+        bright = np.partition(z, z.shape[1] // 10)[:, z.shape[1] // 10]
         return {
             "level": observed.mean(axis=1),
             "flags": np.isnan(batch[NOISY]).mean(axis=1),
             "noise": noise,
-            "spike": np.maximum(spike, -z[:, [0, 1, -2, -1]].min(axis=1) + np.percentile(z, 10, axis=1).clip(max=0)),
+            "spike": np.maximum(spike, -z[:, [0, 1, -2, -1]].min(axis=1) + bright.clip(max=0)),
             "distance": np.sqrt(
                 np.mean(((self._power(observed) - self.state["mean"]) @ self.state["whitening"]) ** 2, axis=1)
             ),

@@ -80,11 +80,7 @@ class Loader:
         starts = np.arange(0, self.rows, self._span_rows)
         starts = (rng.permutation(starts) if self.shuffle else starts)[part::parts]
         step, carried = max(1, self._spans_per_buffer // parts), None
-        most = min(step * self._span_rows, self.rows)
-        room = {
-            name: np.empty((most, *self.data[name].shape[1:]), self.data[name].dtype)
-            for name in [*self.arrays, "held_out"]
-        }
+        room = self.data.room([*self.arrays, "held_out"], min(step * self._span_rows, self.rows))
         for first in range(0, len(starts), step):
             spans = [(start, min(start + self._span_rows, self.rows)) for start in sorted(starts[first : first + step])]
             buffer = self.data.read(list(room), spans, room)

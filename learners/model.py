@@ -1,8 +1,10 @@
 """A fitted model, with the recipe that it was fitted to."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import fastsim
+from learners.best_fit import BestFit
 from learners.fresh_noise import NOISY, FreshNoiseLoader
-from learners.guard import GUARDS, RefusedError
+from learners.guard import GUARDS, refuse
 from learners.loader import Loader
 from learners.models import MODELS
 from learners.parts import Encoder, Learner, State
@@ -19,6 +22,7 @@ from learners.posterior import Posterior
 from learners.storage import read_model, write_model
 
 _BLOCK_VALUES = 2**20
+_PREDICTED_VALUES = 2**18  # at a time, so that they stay in the CPU's cache
 _REFERENCE_ROWS = 8
 _MOST_FLAGGED = 0.95
 # A model does not care how rows were drawn or stored. It may also be tried on other gas.
@@ -45,9 +49,8 @@ class Model:
         self.card, self.axes, self.name = card, dict(axes), card["model"]
         self.path: Path | None = None
         self.recipe = fastsim.load_recipe(card["recipe"])
-        free = {name: ends for name, ends in self.recipe.priors.items() if ends[0] < ends[1]}
-        self.parameter_names = list(free)
-        self.low, self.high = np.reshape(list(free.values()), (-1, 2)).T
+        self.parameter_names = list(self.recipe.free_priors)
+        self.low, self.high = np.reshape(list(self.recipe.free_priors.values()), (-1, 2)).T
         method = MODELS[self.recipe.probe][self.name]
         self.encoder: Encoder = method.encoder_class(card["encoder"])(self.recipe, self.axes, card["settings"])
         self.learner: Learner = method.learner_class()(self.recipe, self.axes, card["settings"])
@@ -102,16 +105,30 @@ class Model:
             cure = "draw the model's noise with --fresh-noise" if other_noise else "fit a model to it"
             raise fastsim.InputError(f"{data.path} does not fit the model: it has {faults[0]}; {cure}")
 
+    @cached_property
+    def best_fit(self) -> BestFit | None:
+        """For a model of global spectra with noise, which have an exact likelihood."""
+        encoder: Any = self.encoder
+        return BestFit(self.recipe, encoder.basis) if getattr(self.recipe, "noise", False) else None
+
     def _blocks(self, observations: ArrayLike) -> Iterator[tuple[dict[str, np.ndarray], int]]:
-        values = np.asarray(observations)
-        if values.dtype.kind not in "fiu" or not values.size or not values.ndim:
-            raise fastsim.InputError("observations must be an array of numbers")
-        if np.isinf(values).any() or (np.isnan(values).mean(axis=-1) > _MOST_FLAGGED).any():
-            raise fastsim.InputError("observations must be finite, with NaN for flagged channels and some that are not")
-        batch, rows = self.encoder.as_rows(values)
-        count, width = next(iter(batch.values())).shape
-        step = max(1, _BLOCK_VALUES // width // rows) * rows
-        return (({name: array[i : i + step] for name, array in batch.items()}, rows) for i in range(0, count, step))
+        """Batches, with the rows in an observation. An array on disk is read a block at a time."""
+        given: Any = observations if hasattr(observations, "shape") else np.asarray(observations)
+        shape, axes = tuple(given.shape), self.encoder.observation_axes
+        if not 1 <= len(shape) <= axes + 1 or 0 in shape:
+            raise fastsim.InputError(f"observations must be an array of up to {axes + 1} axes, not of shape {shape}")
+        step = max(1, _PREDICTED_VALUES // math.prod(shape[1:]))
+        for block in (given[i : i + step] for i in range(0, shape[0], step)) if len(shape) > axes else [given]:
+            values = np.asarray(block)
+            if values.dtype.kind not in "fiu":
+                raise fastsim.InputError("observations must be an array of numbers")
+            if not np.isfinite(values).all() and (
+                np.isinf(values).any() or (np.isnan(values).mean(axis=-1) > _MOST_FLAGGED).any()
+            ):
+                raise fastsim.InputError(
+                    "observations must be finite, with NaN for flagged channels and some that are not"
+                )
+            yield self.encoder.as_rows(values)
 
     def _reasons(self, batch: Mapping[str, np.ndarray], rows: int) -> list[str | None]:
         reasons = self.guard.reasons(batch)
@@ -119,24 +136,39 @@ class Model:
             reasons = [reason and f"sightline {i % rows}: {reason}" for i, reason in enumerate(reasons)]
         return [next(filter(None, reasons[i : i + rows]), None) for i in range(0, len(reasons), rows)]
 
+    def _predicted(self, batch: Mapping[str, np.ndarray], rows: int) -> np.ndarray | Posterior:
+        return self.learner.predict(self.encoder.encode(batch, rows))
+
+    def _misfits(self, batch: Mapping[str, np.ndarray], prediction: np.ndarray | Posterior) -> Iterator[str | None]:
+        if self.best_fit:
+            yield from (reason for _, reason in self.best_fit(batch["spectrum"], point_estimate(prediction)))
+
     def check(self, observations: ArrayLike) -> list[str | None]:
         """For each observation, why the model would refuse it, or None."""
-        return [reason for block in self._blocks(observations) for reason in self._reasons(*block)]
-
-    def _features(self, observations: ArrayLike, check: bool) -> np.ndarray:
-        features: list[np.ndarray] = []
+        reasons = list[str | None]()
         for batch, rows in self._blocks(observations):
-            reasons = self._reasons(batch, rows) if check else []
-            for number, reason in enumerate(reasons, sum(map(len, features))):
-                if reason:
-                    which = f"observation {number}" if features or len(reasons) > 1 else "this"
-                    raise RefusedError(f"{which} is not like the model's training data: {reason}")
-            features.append(self.encoder.encode(batch, rows))
-        return np.vstack(features)
+            found = self._reasons(batch, rows)
+            if self.best_fit and not all(found):
+                passed = {name: array[[not reason for reason in found]] for name, array in batch.items()}
+                misfits = self._misfits(passed, self._predicted(passed, rows))
+                found = [reason or next(misfits) for reason in found]
+            reasons += found
+        return reasons
+
+    def _predictions(self, observations: ArrayLike, check: bool) -> Iterator[np.ndarray | Posterior]:
+        done = 0
+        for batch, rows in self._blocks(observations):
+            count = len(next(iter(batch.values()))) // rows
+            refuse(self._reasons(batch, rows) if check else [], done, count)
+            prediction = self._predicted(batch, rows)
+            refuse(self._misfits(batch, prediction) if check else [], done, count)
+            done += count
+            yield prediction
 
     def raw_prediction(self, observations: ArrayLike, check: bool = True) -> np.ndarray | Posterior:
         """What the learner says, with each prior scaled to [0, 1]."""
-        return self.learner.predict(self._features(observations, check))
+        parts: list[Any] = list(self._predictions(observations, check))
+        return parts[0].joined(parts[1:]) if isinstance(parts[0], Posterior) else np.vstack(parts)
 
     def starting_points(self, observation: np.ndarray, count: int, seed: int) -> np.ndarray:
         """Plausible parameters of one observation, with each prior scaled to [0, 1]."""
@@ -151,9 +183,8 @@ class Model:
         A global observation is a spectrum in K. A forest observation is 1 - F, as (sightlines, channels). NaN
         marks a flagged channel. With `check`, data unlike the training set raise RefusedError.
         """
-        features = self._features(observations, check)
-        blocks = np.array_split(features, -(-len(features) // 512))
-        return self.low + (self.high - self.low) * np.vstack([point_estimate(self.learner.predict(b)) for b in blocks])
+        unit = np.vstack([point_estimate(part) for part in self._predictions(observations, check)])
+        return self.low + (self.high - self.low) * unit
 
     def posterior(self, observations: ArrayLike, *, check: bool = True) -> Posterior:
         """The posterior of each observation, for a model that has error bars."""

@@ -46,10 +46,12 @@ class Part:
         self.axes = axes
         self.settings = {key: settings.get(key, default) for key, default in self.defaults.items()}
         self.state: State = {}
-        self.parameter_names = [name for name, (low, high) in recipe.priors.items() if low < high]
+        self.parameter_names = list(recipe.free_priors)
 
 
 class Encoder(Part, ABC):
+    observation_axes: ClassVar[int]  # of one observation, as a user gives it
+
     @property
     def observation_rows(self) -> int:
         """How many of a dataset's rows make one observation in training."""

@@ -1,5 +1,6 @@
 """Posteriors as Gaussian mixtures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy.special import logsumexp, ndtr, ndtri
 
 EDGE = 1e-4  # of a prior's range: values nearer to its ends count as this near
 _TAIL_SHARE = 0.1
+_NEWTON_STEPS, _MOST_STEPS = 12, 52
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,13 @@ class Posterior:
     def gaussian(cls, mean: np.ndarray, sigma: np.ndarray) -> "Posterior":
         """Independent Gaussians, from (n, p) arrays."""
         return cls(np.ones((len(mean), 1)), mean[:, None].astype(float), sigma[:, None].astype(float))
+
+    def joined(self, others: Sequence["Posterior"]) -> "Posterior":
+        """With the observations of others of its kind after its own."""
+        own = (name for name in ("weights", "centres", "widths", "correlation") if getattr(self, name) is not None)
+        each = (name for name in own if len(getattr(self, name)) == len(self.weights))
+        arrays: dict = {name: np.concatenate([getattr(part, name) for part in (self, *others)]) for name in each}
+        return replace(self, **arrays)
 
     def widened(self, factor: np.ndarray) -> "Posterior":
         """With each Gaussian stretched by one factor for each parameter. A second row stretches a tenth of it."""
@@ -57,26 +66,31 @@ class Posterior:
     def _inward(self, params: np.ndarray) -> np.ndarray:
         return self._from_unit((params - self.low) / (self.high - self.low))
 
-    def _below(self, inner: np.ndarray) -> np.ndarray:
-        return self._average(ndtr((inner[:, None] - self.centres) / self.widths))
-
     def mean(self) -> np.ndarray:
         """(n, p)."""
         return self._average(self._outward(self.centres / np.sqrt(1 + self.bounded * self.widths**2)))
 
     def cdf(self, params: np.ndarray) -> np.ndarray:
         """The marginal probability below `params`, (n, p)."""
-        return self._below(self._inward(params))
+        return self._average(ndtr((self._inward(params)[:, None] - self.centres) / self.widths))
 
     def quantile(self, level: float) -> np.ndarray:
         """The value of each parameter that has `level` of its marginal below it, (n, p)."""
         ends = self.centres + ndtri(level) * self.widths
         low, high = ends.min(axis=1), ends.max(axis=1)
-        for _ in range(40):
-            middle = (low + high) / 2
-            above = self._below(middle) > level
-            low, high = np.where(above, low, middle), np.where(above, middle, high)
-        return self._outward((low + high) / 2)
+        inner, target = self._average(ends), ndtri(level)
+        # Newton's method on the probit, which is exact for one Gaussian. A step that leaves the bracket halves it.
+        for turn in range(_MOST_STEPS):
+            z = (inner[:, None] - self.centres) / self.widths
+            score = ndtri(self._average(ndtr(z)).clip(1e-300, 1 - 1e-16))
+            if (found := (np.abs(score - target) < 1e-9) | (high - low < 1e-12)).all():
+                break
+            low, high = np.where(score > target, low, inner), np.where(score > target, inner, high)
+            slope = self._average(np.exp(-0.5 * z**2) / self.widths) + 1e-200
+            step = inner + (target - score) * np.exp(-0.5 * score**2) / slope
+            is_sound = (low < step) & (step < high) & (turn < _NEWTON_STEPS)
+            inner = np.where(found, inner, np.where(is_sound, step, (low + high) / 2))
+        return self._outward(inner)
 
     def sample(self, count: int, seed: int = 0) -> np.ndarray:
         """Draws from the joint posterior, (n, count, p)."""
@@ -117,25 +131,3 @@ class Posterior:
         if self.bounded:
             density += 0.5 * (inner**2 + np.log(2 * np.pi)).sum(axis=2)
         return density if params.ndim == 3 else density[:, 0]
-
-
-def _shared(factors: np.ndarray, variance: float) -> np.ndarray:
-    """Pull the factors together as far as chance, of this variance in the logarithm, explains their differences."""
-    logs = np.log(factors)
-    return np.exp(logs.mean() + (logs - logs.mean()) * max(0, 1 - variance / max(logs.var(), variance)))
-
-
-def calibrating_factors(posterior: Posterior, truth: np.ndarray, tails: bool = False) -> np.ndarray:
-    """For `Posterior.widened`: the stretches after which the 68% and 95% intervals hold the truth that often.
-
-    With `tails` there are two for each parameter, which can meet both levels; one can only balance them.
-    """
-    levels, core, tail = np.array([0.68, 0.95]), np.ones(truth.shape[1]), np.ones(truth.shape[1])
-    for _ in range(20):
-        ranks = posterior.widened(np.stack([core, core * tail]) if tails else core).cdf(truth)
-        scores = np.abs(ndtri(np.clip(ranks, 1e-4, 1 - 1e-4)))
-        inner, outer = np.quantile(scores, levels, axis=0) / ndtri((1 + levels[:, None]) / 2)
-        core = np.clip(core * (inner if tails else np.sqrt(inner * outer)), 0.1, 10)
-        tail = np.clip(tail * (outer / np.maximum(inner, 1e-9)) ** 2, 1, 12)
-    core = _shared(core, 1 / len(truth))
-    return np.stack([core, core * _shared(tail, 20 / len(truth))]) if tails else core

@@ -56,24 +56,35 @@ class SkyBasis:
         lost = (flagged[:, touched] @ self._products[touched]).reshape(len(flagged), len(self.rms), -1)
         return np.diag(1 + (2 * self.rms) ** -2) - lost
 
+    def _fitted(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Coefficients, and the departures from the mean that they fit."""
+        values = np.log(spectra, dtype=float) if self.is_sky else spectra.astype(float)
+        values -= self.mean
+        values *= 1 / self.sigma
+        coefficients = values @ self.axes
+        rows = np.flatnonzero(np.isnan(coefficients[:, 0]))
+        for part in np.array_split(rows, -(-len(rows) // 256)) if len(rows) else ():
+            flagged = np.isnan(values[part])
+            information = self._information(flagged[:1] if (flagged == flagged[0]).all() else flagged)
+            seen = np.where(flagged, 0, values[part]) @ self.axes
+            coefficients[part] = np.linalg.solve(information, seen[..., None])[..., 0]
+        return coefficients, values
+
     def project(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Coefficients, and residuals with NaN at the flags."""
-        values = ((np.log(spectra, dtype=float) if self.is_sky else spectra) - self.mean) / self.sigma
-        flagged = np.isnan(values)
-        coefficients = np.where(flagged, 0, values) @ self.axes
-        if (rows := np.flatnonzero(flagged.any(axis=1))).size:
-            for part in np.array_split(rows, -(-len(rows) // 256)):
-                same = (flagged[part] == flagged[part[0]]).all()
-                information = self._information(flagged[part[:1] if same else part])
-                coefficients[part] = np.linalg.solve(information, coefficients[part, :, None])[..., 0]
-        return coefficients, values - coefficients @ self.axes.T
+        coefficients, values = self._fitted(spectra)
+        values -= coefficients @ self.axes.T
+        return coefficients, values
+
+    def denoised(self, spectra: np.ndarray, step: int = 1) -> np.ndarray:
+        """Every `step`-th channel, at the value that all channels imply."""
+        values = self.mean[::step] + self.sigma * self._fitted(spectra)[0] @ self.axes[::step].T
+        return np.exp(values) if self.is_sky else values
 
     def filled(self, spectra: np.ndarray) -> np.ndarray:
-        """With each flagged channel at the value that the others imply."""
-        if not (flagged := np.isnan(spectra)).any():
-            return spectra
-        values = self.mean + self.sigma * self.project(spectra)[0] @ self.axes.T
-        return np.where(flagged, np.exp(values) if self.is_sky else values, spectra)
+        """With each flagged channel denoised."""
+        flagged = np.isnan(spectra)
+        return np.where(flagged, self.denoised(spectra), spectra) if flagged.any() else spectra
 
     def inflation(self, flagged: np.ndarray) -> np.ndarray:
         """By how much each row's flags widen the errors of the coefficients, in the mean."""

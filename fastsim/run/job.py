@@ -60,7 +60,7 @@ class Job:
             lines = len(next(iter(manifest.table.values())))
             line = groups * lines // total
             given = {name: values[line] for name, values in manifest.table.items()}
-            free = any(low < high for name, (low, high) in recipe.priors.items() if name not in given)
+            free = recipe.free_priors.keys() - given.keys()
             if lines >= _LINES_TO_HOLD_OUT * recipe.held_out_every or not (free or self.probe.is_random):
                 split_by = line
         held_out = designs.held_out(manifest.seed, split_by, recipe.held_out_every)

@@ -33,11 +33,12 @@ class Verdict:
 def _faults(home: Path, manifest: Manifest, quiet: bool) -> dict[str, str]:
     data, faults = Dataset(home, manifest), {}
     step = manifest.chunk_rows * max(1, _READ_BYTES // (manifest.chunk_rows * manifest.row_bytes))
+    room = data.room(data.array_names, min(step, manifest.rows))
     with Progress("Verifying", manifest.rows, quiet=quiet) as progress:
         for shard in manifest.shards():
             try:
                 for start in range(shard.start, shard.stop, step):
-                    data.read(data.array_names, [(start, min(start + step, shard.stop))])
+                    data.read(data.array_names, [(start, min(start + step, shard.stop))], room)
             except DamagedShardError as error:
                 faults[shard.name] = error.fault
             progress.advance(shard.stop - shard.start)

@@ -41,6 +41,8 @@ class StoredArray:
         rows, *rest = (key or (slice(None),)) if isinstance(key, tuple) else (key,)
         if rows is ...:
             rows, rest = slice(None), [..., *rest] if rest else []
+        if isinstance(rows, int | np.integer) and not isinstance(rows, bool) and 0 <= rows < len(self):
+            return self[rows : rows + 1][(0, *rest)]
         if isinstance(rows, slice):
             span = range(len(self))[rows]
             if span.step == 1 and not rest:
@@ -104,6 +106,10 @@ class Dataset:
             raise KeyError(f"{self.path} has no array {name!r}; it has {', '.join(self)}")
         return StoredArray(self, name)
 
+    def room(self, names: Sequence[str], rows: int) -> dict[str, np.ndarray]:
+        """Empty arrays for `read` to fill again and again."""
+        return {name: np.empty((rows, *self[name].shape[1:]), self[name].dtype) for name in names}
+
     def read(
         self, names: Sequence[str], spans: Sequence[tuple[int, int]], room: dict[str, np.ndarray] | None = None
     ) -> dict[str, np.ndarray]:
@@ -120,7 +126,7 @@ class Dataset:
                 count = min(stop, int(manifest.edges[number + 1])) - start
                 by_shard.setdefault(number, []).append((start, count, filled))
                 start, filled = start + count, filled + count
-        room = room or {name: np.empty((filled, *self[name].shape[1:]), self[name].dtype) for name in names}
+        room = room or self.room(names, filled)
         out = {name: room[name][:filled] for name in names}
         is_bulk = len(self) * manifest.row_bytes > _LARGE_BYTES and sum(a.nbytes for a in out.values()) > _WINDOW_BYTES
         is_compiled = is_bulk or "fastsim.kernels.jit" in sys.modules

@@ -27,6 +27,7 @@ _LEVELS = np.array([-2, -1, 0, 1, 2, 3, 4, 5.5, 7.5, 10, 14, 19, 26, 36, 50, 75,
 class SightlineEncoder(Encoder):
     defaults = {"continuum": "fitted", "sightlines": None}
     choices = {"continuum": ("fitted", "known")}
+    observation_axes = 2
 
     @cached_property
     def instrument(self) -> Any:
@@ -76,13 +77,14 @@ class SightlineEncoder(Encoder):
 
     def as_rows(self, observations: np.ndarray) -> tuple[dict[str, np.ndarray], int]:
         groups, channels = np.array(observations, ndmin=3, copy=None), self.recipe.channels
-        if groups.ndim != 3 or groups.shape[2] != channels:
-            raise fastsim.InputError(f"the model takes 1 - F as (sightlines, {channels}), not {observations.shape}")
+        if groups.shape[2] != channels:
+            raise fastsim.InputError(
+                f"the model takes 1 - F as (sightlines, {channels}), not {observations.shape[-2:]}"
+            )
         self.check_rows(groups.shape[1])
         rows = groups.reshape(-1, channels)
-        if self.settings["continuum"] == "fitted":
-            rows = self.continuum.normalised(1 - rows.astype(float))
-        return {NOISY: rows.astype(np.float32)}, groups.shape[1]
+        rows = self.continuum.normalised(rows) if self.settings["continuum"] == "fitted" else rows.astype(np.float32)
+        return {NOISY: rows}, groups.shape[1]
 
     def fit(self, loader: Loader, training: Training) -> None:
         pass

@@ -17,6 +17,8 @@ _PILOT_BYTES = 2**25
 
 
 class SpectrumEncoder(Encoder):
+    observation_axes = 1
+
     @property
     def has_foreground(self) -> bool:
         return self.recipe.foreground != "none"
@@ -34,9 +36,9 @@ class SpectrumEncoder(Encoder):
 
     def as_rows(self, observations: np.ndarray) -> tuple[dict[str, np.ndarray], int]:
         spectra, channels = np.atleast_2d(observations), len(self.axes["frequency_mhz"])
-        if spectra.ndim != 2 or spectra.shape[1] != channels:
-            raise fastsim.InputError(f"the model takes spectra of {channels} channels, not shape {observations.shape}")
-        if self.has_foreground and np.nanmin(spectra) <= 0:
+        if spectra.shape[1] != channels:
+            raise fastsim.InputError(f"the model takes spectra of {channels} channels, not {spectra.shape[1]}")
+        if self.has_foreground and (spectra <= 0).any():
             raise fastsim.InputError("the model takes sky temperatures in K, with the foreground, which are positive")
         return {self.observed: spectra}, 1
 

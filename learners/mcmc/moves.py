@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logsumexp
 
-from learners.mcmc.likelihood import Likelihood
+from learners.likelihood import Likelihood
 
 _FREEDOM = 6  # of the Student t distributions, whose tails reach what the patches miss
 

@@ -13,9 +13,10 @@ from threadpoolctl import threadpool_limits
 
 import fastsim
 from learners.guard import RefusedError
+from learners.likelihood import Likelihood
 from learners.mcmc.chain import Chain
-from learners.mcmc.likelihood import Likelihood, Target
 from learners.mcmc.moves import RidgeProposal
+from learners.mcmc.target import Target
 from learners.model import Model, load
 
 WALKERS = 64
@@ -142,10 +143,11 @@ def sample(
     _check_has_likelihood(recipe)
     if samples < 1 or not max_seconds > 0 or not 0 <= seed < 2**32:
         raise fastsim.InputError("samples and max_seconds must be above 0, and the seed from 0 to 2^32 - 1")
-    frequency_mhz = recipe.build(0).axes["frequency_mhz"].values
+    probe = recipe.build(0)
+    frequency_mhz = probe.axes["frequency_mhz"].values
     if spectrum.shape != frequency_mhz.shape or (spectrum <= 0).any() or np.isinf(spectrum).any():
         raise fastsim.InputError(f"the spectrum must be {len(frequency_mhz)} positive temperatures in K")
-    likelihood = Likelihood(recipe, spectrum)
+    likelihood = Likelihood(probe, spectrum)
     if likelihood.is_foreground.all():
         raise fastsim.InputError("every parameter of the signal is fixed, so there is nothing to sample")
     with threadpool_limits(1):
@@ -212,5 +214,5 @@ def _summarise(
         spectrum_k=spectrum_k,
         best_fit_k=probe.sky(params, probe.signal(params))[0],
         signal_band_k=np.percentile(signals, [2.5, 16, 50, 84, 97.5], axis=0),
-        chi2_per_channel=float((likelihood.residuals(best[None]) ** 2).sum() / likelihood.channels),
+        chi2_per_channel=float(likelihood.chi2(best[None])[0] / likelihood.channels),
     )

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from learners.calibration import calibrating_factors
 from learners.examples import Examples
 from learners.models.layers import dense, new_layer, silu
 from learners.parts import Learner, State, Training
-from learners.posterior import EDGE, Posterior, calibrating_factors
+from learners.posterior import EDGE, Posterior
 
 
 class MixtureNetwork(Learner):

@@ -6,24 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from learners.calibration import jointly_calibrating_factors
 from learners.encoders.sightlines import MOST_SIGHTLINES
 from learners.examples import Examples
 from learners.models.layers import dense, new_layer, silu
 from learners.models.mixture import MixtureNetwork
 from learners.parts import State, Training
-from learners.posterior import Posterior, calibrating_factors
+from learners.posterior import Posterior
 from learners.sloped_prior import SlopedPosterior, room, unit_ceiling
 
 _BLOCK_BYTES = 2**26
 _CALIBRATED_COUNTS = (1, 3, 10)
 _NEW_BOXES = 1.03  # calibration rows share their boxes with training rows; errors on other boxes are this much wider
-
-
-def _calibrated(posterior: Posterior, truth: np.ndarray) -> np.ndarray:
-    """The stretches that calibrate the marginals, then scaled together to calibrate the joint regions."""
-    factors, levels = calibrating_factors(posterior, truth), np.array([0.68, 0.95])
-    ranks = np.quantile(posterior.widened(factors).credibility(truth), levels).clip(0.01, 0.999)
-    return factors * np.prod(np.log1p(-ranks) / np.log1p(-levels)) ** 0.25  # a radius is sqrt(-2 ln(1 - rank))
 
 
 class PoolingNetwork(MixtureNetwork):
@@ -47,7 +41,8 @@ class PoolingNetwork(MixtureNetwork):
     def _inputs(self, each: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each sightline's standardised features, and those of the stack, where a weak signal shows first."""
         count = each.shape[1]
-        stacked = np.arcsinh(np.sinh(each).sum(axis=1) / np.float32(np.sqrt(count)))
+        grown = np.exp(each)  # which is vector code, unlike np.sinh
+        stacked = np.arcsinh((grown - 1 / grown).sum(axis=1) / np.float32(2 * np.sqrt(count)))
         counts = np.tile(np.array([np.log(count / 10), count**-0.5], np.float32), (len(each), 1))
         mean, rms = self.state["feature_mean"], self.state["feature_rms"]
         return (each - mean) / rms, np.hstack([(stacked - mean) / rms, counts])
@@ -109,7 +104,9 @@ class PoolingNetwork(MixtureNetwork):
         self.state |= descend(weights, self._loss, batches, self.settings, training)
         counts = np.unique(np.minimum(_CALIBRATED_COUNTS, each.shape[1]))
         square = unit / room(self.ceiling, unit)
-        stretches = [_calibrated(self._mixture(self._inputs(each[:, :n]), unit.shape[1]), square) for n in counts]
+        stretches = [
+            jointly_calibrating_factors(self._mixture(self._inputs(each[:, :n]), unit.shape[1]), square) for n in counts
+        ]
         self.state |= {"counts": counts, "stretch": _NEW_BOXES * np.array(stretches)}
 
     def predict(self, features: np.ndarray) -> Posterior:

@@ -6,10 +6,11 @@ import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve, cholesky, lapack
 
 import fastsim
+from learners.calibration import calibrating_factors
 from learners.examples import Examples
 from learners.models.kernel_machines import KernelMachine, kernel_matrix, learn_metric
 from learners.parts import Training
-from learners.posterior import Posterior, calibrating_factors
+from learners.posterior import Posterior
 
 _BYTES_PER_PAIR = 48  # of centres: six square matrices
 _JITTER = 1e-6

@@ -42,13 +42,13 @@ def test_pure_noise_gives_a_limit_inside_the_prior(forest_model):
     assert (x_hi <= forest_model.recipe.x_hi_ceiling(log_fx) + 1e-3).all()
 
 
-def test_shuffled_labels_give_the_prior(built_in_data, tmp_path, monkeypatch):
+def test_shuffled_labels_give_the_prior(tmp_path, monkeypatch):
+    data = make("forest", tmp_path / "d", 12_000, telescope="SKA1-low", channels=256, group_size=2, **SMALL_IGM)
     examples, rng = Model.examples, np.random.default_rng(0)
-
     monkeypatch.setattr(Model, "examples", lambda *given: ((x, rng.permutation(y)) for x, y in examples(*given)))
-    model = learners.fit(built_in_data, tmp_path, settings={"steps": 40, "width": 32, "batch": 128})
-    draws = model.posterior(built_in_data["noisy_absorption"][:200].reshape(20, 10, -1)).sample(2000)
-    np.testing.assert_allclose(draws.std(axis=1).mean(axis=0), built_in_data["params"][:].std(axis=0), rtol=0.15)
+    model = learners.fit(data, tmp_path / "m", settings={"steps": 80, "width": 32, "batch": 128})
+    draws = model.posterior(data["noisy_absorption"][:40].reshape(20, 2, -1)).sample(2000)
+    np.testing.assert_allclose(draws.std(axis=1).mean(axis=0), data["params"][:].std(axis=0), rtol=0.1)
 
 
 def test_a_unit_gaussian_is_the_sloped_prior():

@@ -75,10 +75,36 @@ def test_predict_reads_a_file_answers_and_draws(global_model, new_spectra, tmp_p
     assert (result.returncode, result.stdout, "check its unit" in result.stderr) == (2, "", True)
 
 
-def test_a_signal_that_the_priors_lack_is_refused_by_its_best_fit(global_model, tmp_path):
+def test_a_signal_that_the_priors_lack_is_refused(global_model, tmp_path):
     data = make("global", tmp_path / "d", 20, seed=4, channels=200, heating_height_k=150, priors__J_z0=(20, 27))
     with pytest.raises(learners.RefusedError):
         learners.answer_files(global_model, [data.path], row=3)
+
+
+def test_a_foreground_that_mimics_a_signal_is_refused_by_its_best_fit(global_model, new_spectra, tmp_path):
+    spectra = make("global", tmp_path / "d", 40, seed=4, channels=200, foreground_order=5)["spectrum"][:]
+    reasons = global_model.check(spectra)
+    mimics = spectra[["chi-squared" in (reason or "") for reason in reasons]]
+    assert len(mimics) > 5
+    assert reasons.count(None) <= 1
+    np.save(tmp_path / "sky.npy", mixed := np.vstack([new_spectra[:300], mimics]))
+    for ask in global_model.predict, global_model.posterior:
+        with pytest.raises(learners.RefusedError, match=r"observation 300 .* chi-squared"):
+            ask(mixed)
+    with pytest.raises(learners.RefusedError, match=r"sky\.npy, spectrum 300: .* chi-squared"):
+        learners.answer_files(global_model, [tmp_path / "sky.npy"])
+
+
+def test_an_array_on_disk_gives_in_blocks_what_each_row_gives_alone(global_model, global_data):
+    posterior, last = global_model.posterior(global_data["spectrum"]), global_data["spectrum"][2999]
+    np.testing.assert_allclose(posterior.mean(), global_model.predict(global_data["spectrum"]))
+    np.testing.assert_allclose(posterior.quantile(0.16)[-1], global_model.posterior(last).quantile(0.16)[0], rtol=1e-4)
+
+
+def test_each_answer_has_a_fit_within_its_own_noise(global_model, new_spectra, tmp_path):
+    np.save(tmp_path / "sky.npy", new_spectra)
+    fitted = [answer.fitted for answer in learners.answer_files(global_model, [tmp_path / "sky.npy"])]
+    assert np.mean(((new_spectra / fitted - 1) / SIGMA) ** 2) == pytest.approx(190 / 200, abs=0.03)
 
 
 def test_forest_flux_in_mjy_gives_a_temperature_and_noise_a_limit(forest_model, built_in_data, tmp_path):

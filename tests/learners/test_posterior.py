@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from learners.posterior import Posterior, calibrating_factors
+from learners.calibration import calibrating_factors
+from learners.posterior import Posterior
 
 
 @pytest.fixture(params=[True, False])
@@ -21,6 +22,13 @@ def test_density_draws_mean_and_quantiles_agree(posterior):
     np.testing.assert_allclose(posterior.mean()[0], draws.mean(axis=0), atol=0.02)
     np.testing.assert_allclose(posterior.cdf(posterior.quantile(0.16)), 0.16, atol=1e-9)
     np.testing.assert_allclose((draws < posterior.quantile(0.9)).mean(axis=0), 0.9, atol=0.003)
+
+
+def test_quantiles_of_far_apart_and_very_unequal_gaussians():
+    rng, shape = np.random.default_rng(0), (2000, 4, 2)
+    mixture = Posterior(rng.dirichlet([0.3] * 4, 2000), rng.normal(0, 3, shape), 10 ** rng.uniform(-3.5, 1, shape))
+    for level in 0.001, 0.16, 0.5, 0.975:
+        np.testing.assert_allclose(mixture.cdf(mixture.quantile(level)), level, atol=1e-7)
 
 
 def test_calibration_finds_how_wrong_the_widths_are():

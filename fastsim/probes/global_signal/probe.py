@@ -1,5 +1,6 @@
 """The global signal as a probe."""
 
+import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,6 +47,13 @@ class GlobalProbe(Probe):
             foreground, beam, systematics.ionosphere_terms(frequency_mhz)[: 2 * recipe.ionosphere]
         )
         self._layout = len(recipe.signal_parameters()), recipe.foreground != "edges"
+
+    def thinned(self, step: int) -> "GlobalProbe":
+        """The same `signal` and `sky` on every `step`-th channel."""
+        probe, taken = copy.copy(self), np.s_[..., : self.recipe.channels : step]
+        probe.axes = {"frequency_mhz": Axis(self.axes["frequency_mhz"].values[taken], "MHz")}
+        probe._terms = systematics.sky_terms(*(terms[taken] for terms in self._terms))
+        return probe
 
     def _band(self) -> "Band":
         from fastsim.probes.global_signal.model import band
