@@ -54,15 +54,19 @@ def _scrambled(seed: int, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
     plain, directions = sobol_directions(dimensions), np.zeros((32, dimensions), np.uint64)
     for bit in range(32):
         directions ^= (plain >> bit & 1) * (words[bit] % (1 << bit) | 1 << bit)
-    return directions, words[32]
+    return directions.T.astype(np.uint32), words[32].astype(np.uint32)
 
 
 def _sobol(seed: int, first: int, count: int, total: int, dimensions: int) -> np.ndarray:
     directions, shift = _scrambled(seed, dimensions)
     gray = [bit for bit in range(32) if (first ^ first >> 1) >> bit & 1]
-    index = np.arange(first + 1, first + count)
-    steps = [shift ^ np.bitwise_xor.reduce(directions[gray]), directions[np.bitwise_count(index ^ index - 1) - 1]]
-    return (np.bitwise_xor.accumulate(np.vstack(steps)) + 0.5) * 2.0**-32
+    # A row for each dimension keeps NumPy's loops long. Each point differs from the last by one direction.
+    index = np.arange(first, first + count)
+    steps = directions.take(np.bitwise_count(index ^ index - 1) - 1, axis=1, mode="clip")
+    steps[:, 0] = shift ^ np.bitwise_xor.reduce(directions[:, gray], axis=1)
+    points = np.bitwise_xor.accumulate(steps, axis=1, out=steps) + 0.5
+    points *= 2.0**-32
+    return points.T
 
 
 def _hammersley(seed: int, first: int, count: int, total: int, dimensions: int) -> np.ndarray:

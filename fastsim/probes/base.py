@@ -56,7 +56,8 @@ class Probe(ABC):
     def parameters(self, groups: np.ndarray, unit: np.ndarray, given: Mapping[str, np.ndarray]) -> np.ndarray:
         """The parameters of `groups`: the `given` columns, and the rest from points of the unit cube."""
         low, high = np.array(list(self.recipe.priors.values())).T
-        params = low + unit * (high - low)
+        params = unit * (high - low)
+        params += low
         for column, name in enumerate(self.recipe.priors):
             params[:, column] = given.get(name, params[:, column])
         return params

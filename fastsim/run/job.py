@@ -64,8 +64,10 @@ class Job:
             if lines >= _LINES_TO_HOLD_OUT * recipe.held_out_every or not (free or self.probe.is_random):
                 split_by = line
         held_out = designs.held_out(manifest.seed, split_by, recipe.held_out_every)
-        group_of_row = np.arange(start, stop) // size - first
-        return Rows(start, self.probe.parameters(groups, unit, given)[group_of_row], held_out[group_of_row])
+        params, taken = self.probe.parameters(groups, unit, given), slice(start - first * size, stop - first * size)
+        if size > 1:
+            params, held_out = params.repeat(size, axis=0)[taken], held_out.repeat(size)[taken]
+        return Rows(start, np.ascontiguousarray(params), held_out)
 
     @property
     def fill_rows(self) -> int:

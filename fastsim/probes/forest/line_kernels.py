@@ -173,7 +173,7 @@ def fill_absorption(gas: tuple, grid: tuple, out: np.ndarray) -> None:
     tau, fine = np.empty(most + 3 * LANES, np.float32), np.empty(most * LANES, np.float32)
     listed, before = np.empty(most + 1, np.int32), np.empty(most + 1, np.uint32)
     for row in range(len(out)):
-        count = find_nodes(gas, row, nodes, cells)
+        count = find_nodes(gas, row, grid, nodes, cells)
         needed = shape_pieces(nodes, cells, count, grid, starts, pieces)
         bins = 1
         while bins < min(needed / LANES, most_bins):

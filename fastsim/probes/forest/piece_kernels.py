@@ -81,11 +81,30 @@ def _take_run(gas: tuple, row: int, i: int, nodes: np.ndarray, cells: np.ndarray
 
 
 @inline
-def find_nodes(gas: tuple, row: int, nodes: np.ndarray, cells: np.ndarray) -> int:
+def _cells_in_reach(gas: tuple, row: int, grid: tuple) -> int:
+    """How many cells are left without those that absorb only above the band, as the end of the last skewer does."""
+    cell_kms, _, line_channels, edge_channels, channels = grid
+    top_kms, cells = LIGHT_KMS * (1 - line_channels / (edge_channels + channels)), gas[0].shape[1]
+    length = cells
+    while length > LANES:
+        first = length - LANES - 1
+        at = row * cells + first
+        slowest_kms = minimum(load(gas[3], at), load(gas[3], at + 1))
+        reach_kms = sqrt(maximum(load(gas[2], at), load(gas[2], at + 1)) * _THERMAL_VARIANCE) * REACH
+        if leading((arange(np.float32) + (first - 1)) * cell_kms + slowest_kms - reach_kms > top_kms) < LANES:
+            break
+        length -= LANES
+    return length
+
+
+@inline
+def find_nodes(gas: tuple, row: int, grid: tuple, nodes: np.ndarray, cells: np.ndarray) -> int:
     """List the cells, less the inside of ionised bubbles, with extra nodes where the temperature jumps."""
-    count, cell, length = 0, 0, gas[0].shape[1]
+    count, cell, length = 0, 0, _cells_in_reach(gas, row, grid)
     while cell < length:
-        taken, left_out = _take_run(gas, row, cell, nodes, cells, count) if 0 < cell < length - LANES else (0, 0)
+        taken, left_out = (
+            _take_run(gas, row, cell, nodes, cells, count) if 0 < cell < gas[0].shape[1] - LANES else (0, 0)
+        )
         count += taken if taken + left_out else _take_cell(gas, row, cell, nodes, cells, count)
         cell += max(taken + left_out, 1)
     for i in range(count, count + LANES + 1):  # pieces of no length fill the last lanes

@@ -65,6 +65,7 @@ class ForestProbe(Probe):
 
     def fill(self, rows: Rows, out: Mapping[str, np.ndarray], scratch: Path) -> None:
         from fastsim.probes.forest.absorption import absorb
+        from fastsim.probes.forest.summary_kernels import fill_flags
 
         count, source = len(rows.params), self.gas
         gas, skewers = source.sightlines(rows, uniforms(self.seed, "skewers", rows.first, count, self.skewers), scratch)
@@ -88,7 +89,7 @@ class ForestProbe(Probe):
             names = f"{prefix}power", f"{prefix}moments"
             if any(name in out for name in names):
                 if prefix and self.recipe.rfi.has_flags:  # a flagged channel counts as the sightline's mean
-                    spectra = np.where(np.isnan(spectra), np.nanmean(spectra, axis=1, keepdims=True), spectra)
+                    fill_flags(noisy, spectra := np.empty_like(noisy))
                 for name, values in zip(names, self.summaries(spectra, names[0] in out), strict=True):
                     if name in out:
                         out[name][:] = values

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from fastsim.kernels.elementary import load_in_row, store_in_row, total
 from fastsim.kernels.jit import inline, kernel
-from fastsim.kernels.lanes import LANES, Vector, full, lane, load, load_fours, maximum, sqrt, store, where
+from fastsim.kernels.lanes import LANES, Vector, arange, full, lane, load, load_fours, maximum, sqrt, store, where
 from fastsim.kernels.noise import fill_normals, room_for_normals
 
 _NOISE_STREAM = 1
@@ -19,6 +20,22 @@ def add_noise(absorption: np.ndarray, sigma: np.ndarray, seed: int, first_row: i
         rms = sigma[(first_row + row) % len(sigma)]
         for c in range(channels):
             out[row, c] = absorption[row, c] + rms[c] * normals[c]
+
+
+@kernel
+def fill_flags(spectra: np.ndarray, out: np.ndarray) -> None:
+    """The spectra with each NaN at its row's mean."""
+    channels = spectra.shape[1]
+    for row in range(len(out)):
+        sums = counts = full(np.float32(0))
+        for c in range(0, channels, LANES):
+            value = load_in_row(spectra, row, c)
+            is_seen = (value < np.inf) & (arange(np.float32) < channels - c)
+            sums, counts = sums + where(is_seen, value, 0.0), counts + where(is_seen, full(np.float32(1)), 0.0)
+        mean = total(sums) / total(counts)
+        for c in range(0, channels, LANES):
+            value = load_in_row(spectra, row, c)
+            store_in_row(out, row, c, where(value < np.inf, value, mean))
 
 
 @inline

@@ -1,7 +1,8 @@
 """The global signal on any channels, from Python."""
 
+from collections import deque
 from collections.abc import Mapping
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,10 +15,12 @@ from fastsim.probes.global_signal.recipe import FOREGROUND_PARAMETERS, TANH_PARA
 from fastsim.probes.global_signal.systematics import log_polynomial_terms, sky_terms
 
 _PARAMETERS = TANH_PARAMETERS | FOREGROUND_PARAMETERS
-_LIMITS = np.array([parameter.limits for parameter in _PARAMETERS.values()]).T
+_RANGES = [parameter.limits for parameter in _PARAMETERS.values()]
+_LIMITS = np.array(_RANGES).T
 _DEFAULTS = {name: field.default for name, field in GlobalRecipe.model_fields.items()}
 _HEIGHTS = tuple(float(_DEFAULTS[name]) for name in ("lyman_alpha_height", "heating_height_k", "ionised_height"))
 _rate_lines = cache(physics.rate_lines)
+_bands: "deque[tuple[bytes, Band]]" = deque(maxlen=8)
 
 
 class Band:
@@ -34,9 +37,9 @@ class Band:
     def _room(self, params: np.ndarray, out: np.ndarray | None) -> np.ndarray:
         return np.empty((len(params), len(self.frequency_mhz)), np.float32) if out is None else out
 
-    def signal(self, params: np.ndarray, heights: tuple, out: np.ndarray | None = None) -> np.ndarray:
+    def signal(self, params: np.ndarray, heights: tuple[float, ...], out: np.ndarray | None = None) -> np.ndarray:
         out = self._room(params, out)
-        fill_signal(params, tuple(map(float, heights)), self._background, _rate_lines(), out)
+        fill_signal(params, heights, self._background, _rate_lines(), out)
         return out
 
     def trough(self, params: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
@@ -45,32 +48,40 @@ class Band:
         return out
 
     @cached_property
+    def width_hz(self) -> float:
+        """Of evenly spaced channels, and 0 for others."""
+        steps_hz = np.abs(np.diff(self.frequency_mhz)) * 1e6
+        return float(steps_hz.mean()) if steps_hz.size and np.ptp(steps_hz) < 1e-2 * steps_hz.mean() else 0.0
+
+    @cached_property
     def cubic_terms(self) -> tuple[np.ndarray, ...]:
         return sky_terms(log_polynomial_terms(self.frequency_mhz, 3))
 
 
-@lru_cache(maxsize=8)
-def band(frequency_mhz: bytes) -> Band:
-    """The Band of float64 frequencies, given as bytes so that repeated calls find it again."""
-    return Band(np.frombuffer(frequency_mhz))
-
-
-def _band_of(frequency_mhz: ArrayLike) -> Band:
+def band(frequency_mhz: ArrayLike) -> Band:
+    """The Band of these frequencies. The last few are kept, and found by comparing bytes, which beats hashing them."""
     values = np.asarray(frequency_mhz, np.float64)
     if values.ndim > 1:
         raise InputError(f"frequency_mhz must have one axis, not shape {values.shape}")
-    return band(values.tobytes())
+    key = values.tobytes()
+    for known, channels in tuple(_bands):
+        if known == key:
+            return channels
+    _bands.appendleft((key, channels := Band(np.frombuffer(key))))
+    return channels
 
 
 def _columns(params: Mapping[str, ArrayLike], names: Mapping[str, object]) -> np.ndarray:
-    if unknown := [name for name in params if name not in _PARAMETERS]:
-        raise InputError(f"params: unknown parameter {unknown[0]!r}; the model has {', '.join(names)}")
+    if not _PARAMETERS.keys() >= set(params.keys()):
+        unknown = next(name for name in params if name not in _PARAMETERS)
+        raise InputError(f"params: unknown parameter {unknown!r}; the model has {', '.join(names)}")
     try:
         values = [params[name] for name in names]
-        if all(isinstance(value, float) for value in values):
-            table = np.array([values])
-        else:
-            table = np.stack(np.broadcast_arrays(*map(np.atleast_1d, values)), axis=-1, dtype=np.float64)
+        if all(
+            isinstance(v, float | int) and low <= v <= high for v, (low, high) in zip(values, _RANGES, strict=False)
+        ):
+            return np.array([values], np.float64)
+        table = np.stack(np.broadcast_arrays(*map(np.atleast_1d, values)), axis=-1, dtype=np.float64)
     except KeyError as error:
         raise InputError(f"params: {error.args[0]} is missing; the model needs {', '.join(names)}") from None
     except (ValueError, TypeError):
@@ -80,7 +91,7 @@ def _columns(params: Mapping[str, ArrayLike], names: Mapping[str, object]) -> np
     inside = (table >= _LIMITS[0, : len(names)]) & (table <= _LIMITS[1, : len(names)])
     if not inside.all():
         row, column = np.argwhere(~inside)[0]
-        low, high = _LIMITS[:, column]
+        low, high = _RANGES[column]
         raise InputError(f"params: {list(names)[column]} is {table[row, column]:g}; it must be {low:g} to {high:g}")
     return table
 
@@ -90,7 +101,7 @@ def global_signal(params: Mapping[str, ArrayLike], frequency_mhz: ArrayLike) -> 
 
     `params` maps J_z0, J_dz, T_z0, T_dz, X_z0 and X_dz to numbers or arrays. Foreground terms are ignored.
     """
-    return _band_of(frequency_mhz).signal(_columns(params, TANH_PARAMETERS), _HEIGHTS)
+    return band(frequency_mhz).signal(_columns(params, TANH_PARAMETERS), _HEIGHTS)
 
 
 def global_spectrum(
@@ -100,13 +111,12 @@ def global_spectrum(
 
     With `hours`, radiometer noise is added, for channels as wide as their spacing.
     """
-    channels, table = _band_of(frequency_mhz), _columns(params, _PARAMETERS)
+    channels, table = band(frequency_mhz), _columns(params, _PARAMETERS)
     noise_fraction = 0.0
     if hours is not None:
-        steps_hz = np.abs(np.diff(channels.frequency_mhz)) * 1e6
-        if not (hours > 0 and steps_hz.size and np.ptp(steps_hz) < 1e-2 * steps_hz.mean()):
+        if not (hours > 0 and channels.width_hz):
             raise InputError("noise needs hours above 0 and evenly spaced frequency_mhz")
-        noise_fraction = float(steps_hz.mean() * hours * 3600) ** -0.5
+        noise_fraction = float(channels.width_hz * hours * 3600) ** -0.5
     out = np.empty((len(table), len(channels.frequency_mhz)))
     for first in range(0, len(table), 64):  # the signal stays in the CPU's cache
         rows = slice(first, first + 64)

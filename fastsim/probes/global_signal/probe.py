@@ -58,7 +58,7 @@ class GlobalProbe(Probe):
     def _band(self) -> "Band":
         from fastsim.probes.global_signal.model import band
 
-        return band(self.axes["frequency_mhz"].values.tobytes())
+        return band(self.axes["frequency_mhz"].values)
 
     def signal(self, params: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """The 21-cm signal alone, in K."""
@@ -69,7 +69,7 @@ class GlobalProbe(Probe):
 
     def starless_signal(self) -> np.ndarray:
         """The signal of a universe in which no step ever rises."""
-        return self._band().signal(np.ones((1, 6)), (0, 0, 0))[0] * (self.recipe.signal == "tanh")
+        return self._band().signal(np.ones((1, 6)), (0.0, 0.0, 0.0))[0] * (self.recipe.signal == "tanh")
 
     def sky(self, params: np.ndarray, signal: np.ndarray) -> np.ndarray:
         """What the radiometer sees without noise or interference, in float64 K."""

@@ -72,6 +72,13 @@ def test_rough_gas_stays_in_range_and_rows_do_not_interact(cells, channels, seed
     np.testing.assert_array_equal(found[2], absorption([field[2] for field in gas], FOREST_MHZ[:channels])[0])
 
 
+def test_gas_beyond_the_band_that_moves_or_spreads_into_it_absorbs():
+    gas = toy_gas(2, 700, x_hi=1)
+    gas[3][0, 600:640], gas[2][1, 330:], gas[0][1, 330:] = -9000, 1e7, 1e6
+    whole = absorption(gas)
+    np.testing.assert_allclose(absorption(gas, FOREST_MHZ[:500]), whole[:, :500], rtol=0.01, atol=1e-4)
+
+
 def test_descending_channels():
     gas = toy_gas(1, 300)
     np.testing.assert_allclose(absorption(gas, FOREST_MHZ[::-1]), absorption(gas)[:, ::-1], atol=1e-7)
