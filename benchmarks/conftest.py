@@ -8,10 +8,10 @@ from threadpoolctl import threadpool_limits
 _ratios = {}
 
 
-@pytest.fixture
-def timed(benchmark):
+@pytest.fixture(scope="session")
+def timed(pytestconfig):
     """False when the suite only checks that it runs; benchmarks then shrink their inputs."""
-    return not benchmark.disabled
+    return not pytestconfig.getoption("benchmark_disable")
 
 
 @pytest.fixture

@@ -3,10 +3,13 @@ import os
 import shutil
 
 import h5py
+import numpy as np
 import pytest
 
+import fastsim
 import learners
-from tests.helpers import make, run
+from benchmarks.baselines import numpy_spectrum
+from tests.helpers import make, prior_draws, run
 
 
 def write_plainly(path, size):
@@ -17,18 +20,50 @@ def write_plainly(path, size):
         os.fsync(file.fileno())
 
 
+@pytest.fixture(scope="module")
+def spectra(tmp_path_factory, timed):
+    home = tmp_path_factory.mktemp("spectra")
+    yield make("global", home, 200_000 if timed else 2000, arrays="spectrum", shard_rows=4096)
+    shutil.rmtree(home)
+
+
+def read_in_order(data):
+    for path in sorted(data.path.glob("shards/*.h5")):
+        with h5py.File(path) as file:
+            file["spectrum"][()], file["params"][()]
+
+
 @pytest.mark.parametrize("memory", ["256MB", "1GB"])
-def test_shuffling_loader_against_sequential_h5py(race, timed, tmp_path, memory):
-    data = make("global", tmp_path, 200_000 if timed else 2000, arrays="spectrum", shard_rows=4096)
+def test_shuffling_loader_against_sequential_h5py(race, spectra, memory):
+    loader = learners.Loader(spectra, ["spectrum", "params"], split="all", memory=memory)
+    rows = race(lambda: sum(len(batch["params"]) for batch in loader), lambda: read_in_order(spectra), rounds=3)
+    assert rows == len(spectra)
 
-    def read_in_order():
-        for path in sorted(tmp_path.glob("shards/*.h5")):
-            with h5py.File(path) as file:
-                file["spectrum"][()], file["params"][()]
 
-    loader = learners.Loader(data, ["spectrum", "params"], split="all", memory=memory)
-    assert race(lambda: sum(len(batch["params"]) for batch in loader), read_in_order, rounds=3) == len(data)
-    shutil.rmtree(tmp_path)
+def test_verify_against_sequential_h5py(race, spectra):
+    assert race(lambda: fastsim.verify(spectra.path, quiet=True), lambda: read_in_order(spectra), rounds=3)
+
+
+def test_scattered_rows_against_h5py(race, spectra):
+    rows = np.sort(np.random.default_rng(0).choice(len(spectra), 300, replace=False))
+
+    def plainly():
+        with h5py.File(spectra.path / "dataset.h5") as file:
+            return np.array([file["spectrum"][row] for row in rows])
+
+    np.testing.assert_array_equal(race(lambda: spectra["spectrum"][rows], plainly, rounds=5), plainly())
+
+
+def test_small_generate_call_against_numpy_and_h5py(race, tmp_path):
+    table, turn = np.stack(list(prior_draws(1000).values()), axis=1), itertools.count()
+
+    def plainly():
+        with (tmp_path / f"{next(turn)}.h5").open("w+b") as out:
+            with h5py.File(out, "w") as file:
+                file["signal"] = file["spectrum"] = numpy_spectrum(table, np.linspace(20, 220, 1024))
+            os.fsync(out.fileno())
+
+    assert len(race(lambda: fastsim.generate("global", tmp_path / str(next(turn)), 1000, quiet=True), plainly)) == 1000
 
 
 def test_generate_command_against_a_plain_write(race, timed, tmp_path):

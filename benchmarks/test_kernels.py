@@ -1,3 +1,6 @@
+import itertools
+import shutil
+
 import h5py
 import numpy as np
 import pytest
@@ -68,16 +71,18 @@ def test_band_power_against_numpy(race):
     np.testing.assert_allclose(power, numpy_band_power(spectra), rtol=1e-4, atol=1e-7 * power.max())
 
 
-def forest_rows(race, tmp_path, recipe, settings, baseline, work):
-    """One shard of 960 rows with every array, from gas to fsync."""
-    job = plan(recipe, tmp_path / "d", 960, 0, None, settings, 960)
+def forest_rows(race, tmp_path, timed, recipe, settings, baseline, baseline_rows):
+    """The first shards of a million rows with every array, from gas to fsync."""
+    job, numbers = plan(recipe, tmp_path / "d", 10**6, 0, None, settings, None if timed else 100), itertools.count()
+    rows = job.manifest.rows_in([0])
     with claimed(job.folder):
         folder.begin(job)
-        assert race(lambda: job.write(0), baseline, work=work, rounds=7) == 960
+        assert race(lambda: job.write(next(numbers)), baseline, work=rows / baseline_rows, rounds=7) == rows
+    shutil.rmtree(job.folder)
 
 
 def test_forest_paper_row_against_direct_sum(race, timed, tmp_path):
-    settings = {"igm.boxes": 2, "igm.test_boxes": 1} | ({} if timed else {"igm.cells": 32})
+    settings = {} if timed else {"igm.boxes": 2, "igm.test_boxes": 1, "igm.cells": 32}
     probe = fastsim.load_recipe("forest-paper", settings).build(0)
     params = probe.parameters(np.arange(32), design_points("sobol", 0, 0, 32, 32, 2), {})
     chance = np.random.default_rng(0).random((32, probe.skewers))
@@ -86,7 +91,7 @@ def test_forest_paper_row_against_direct_sum(race, timed, tmp_path):
     gas = [field[params[:, 1] < -1.5] for field in gas]
     rows = len(gas[0])
     forest_rows(
-        race, tmp_path, "forest-paper", settings, lambda: direct_sums(gas, rows, probe.gas.cell_kms), 960 / rows
+        race, tmp_path, timed, "forest-paper", settings, lambda: direct_sums(gas, rows, probe.gas.cell_kms), rows
     )
 
 
@@ -116,7 +121,7 @@ def test_untuned_against_tuned_per_channel(race, timed, tmp_path, shape):
     assert race(computing(settings), computing({}), rounds=5) == pytest.approx(2**22, rel=0.01)
 
 
-def test_imported_forest_row_against_direct_sum(race, tmp_path):
+def test_imported_forest_row_against_direct_sum(race, timed, tmp_path):
     gas = sightlines(64)
     source = write_skewers(tmp_path / "gas.h5", [field.reshape(-1, 256) for field in gas])
-    forest_rows(race, tmp_path, "forest", {"igm.source": source}, lambda: direct_sums(gas, 16), 60)
+    forest_rows(race, tmp_path, timed, "forest", {"igm.source": source}, lambda: direct_sums(gas, 16), 16)

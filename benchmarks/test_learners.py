@@ -43,8 +43,33 @@ def test_fit(race, timed, datasets, tmp_path, monkeypatch, probe, name):
     assert race(fit, arithmetic, rounds=2).name == name
 
 
-def test_predict_command(race, datasets, tmp_path):
-    model = learners.fit(datasets["global"], tmp_path / "model", settings={"steps": 100}, quiet=True)
+@pytest.fixture(scope="module")
+def models(datasets, tmp_path_factory, timed):
+    settings = {} if timed else {"steps": 100}
+    return {
+        probe: learners.fit(data, tmp_path_factory.mktemp("model"), settings=settings, quiet=True)
+        for probe, data in datasets.items()
+    }
+
+
+@pytest.mark.parametrize("probe", ["global", "forest"])
+def test_predict_with_its_checks(race, datasets, models, probe):
+    data = datasets[probe]
+    observed = data["spectrum"][:200] if probe == "global" else data["noisy_absorption"][:].reshape(-1, 10, 512)
+    assert len(race(lambda: models[probe].predict(observed), arithmetic, rounds=5)) == len(observed)
+
+
+def test_mcmc(race, datasets, models):
+    spectrum_k = datasets["global"]["spectrum"][0]
+    chain = race(lambda: learners.sample(models["global"], spectrum_k), arithmetic, rounds=2)
+    assert chain.converged
+
+
+@pytest.mark.parametrize("words", ["predict MODEL sky.npy", "evaluate MODEL", "fit DATA --set steps=100 --overwrite"])
+def test_command(race, datasets, models, tmp_path, words):
     np.save(tmp_path / "sky.npy", datasets["global"]["spectrum"][0])
-    result = race(lambda: run("learners", "predict", model.path, "sky.npy", cwd=tmp_path), arithmetic, rounds=3)
+    paths = {"MODEL": models["global"].path, "DATA": datasets["global"].path}
+    result = race(
+        lambda: run("learners", *(paths.get(w, w) for w in words.split()), cwd=tmp_path), arithmetic, rounds=3
+    )
     assert "J_z0" in result.stdout

@@ -4,6 +4,7 @@ python -m benchmarks.track save FILE [PYTEST OPTIONS]
 python -m benchmarks.track compare FILE [PYTEST OPTIONS]
 
 What is compared is each benchmark's speed over that of its baseline in the same run. A fall of more than 20% fails.
+One disturbed run must not decide, so `save` keeps the lower ratio of two, and `compare` measures a fall again.
 """
 
 import json
@@ -15,22 +16,24 @@ from pathlib import Path
 ALLOWED_SLOWDOWN = 1.2
 
 
-def measure(options):
+def measure(options, tests=("benchmarks",)):
     with tempfile.TemporaryDirectory() as folder:
-        report, suite = Path(folder, "run.json"), Path(__file__).parent
+        report = Path(folder, "run.json")
         words = [
             sys.executable,
             "-m",
             "pytest",
-            suite,
+            *tests,
             "-q",
             "--benchmark-quiet",
             f"--benchmark-json={report}",
             *options,
         ]
-        if status := subprocess.call(words):
+        if status := subprocess.call(words, cwd=Path(__file__).parents[1]):
             sys.exit(status)
-        return {each["name"]: each["extra_info"]["speedup"] for each in json.loads(report.read_text())["benchmarks"]}
+        return {
+            each["fullname"]: each["extra_info"]["speedup"] for each in json.loads(report.read_text())["benchmarks"]
+        }
 
 
 def regressions(saved, now):
@@ -39,10 +42,12 @@ def regressions(saved, now):
 
 def main(action, path, *options):
     if action == "save":
-        Path(path).write_text(json.dumps(measure(options), indent=1))
+        first, second = measure(options), measure(options)
+        Path(path).write_text(json.dumps({name: min(first[name], second[name]) for name in first}, indent=1))
         return 0
     saved, now = json.loads(Path(path).read_text()), measure(options)
-    slower = regressions(saved, now)
+    if slower := regressions(saved, now):
+        slower = regressions(saved, measure(options, slower))
     for name, factor in slower.items():
         print(f"{name} takes {factor - 1:.0%} longer, relative to its baseline")
     print(f"{len(slower)} of {len(saved.keys() & now.keys())} benchmarks regressed")

@@ -9,6 +9,7 @@ from learners.likelihood import Likelihood
 from learners.sky_basis import SkyBasis
 
 _ROUGH_CHANNELS = 64  # at most; more than a basis has shapes
+_SEARCHES = ((16, 5), (96, 15), (384, 25))  # new points and steps; of some spectra only a few per cent reach the best
 _REASON = (
     "no spectrum inside the model's priors fits it: the best leaves a chi-squared of {:.4g}, and noise allows {:.4g}"
 )
@@ -31,13 +32,16 @@ class BestFit:
         return likelihood.descend(unit.clip(0, 1), iterations)[0]
 
     def _search(self, spectrum_k: np.ndarray, rough_k: np.ndarray, guess: np.ndarray) -> tuple[np.ndarray, float]:
-        """From many points, and before a refusal on every channel."""
+        """From ever more points, and before a refusal on every channel."""
         likelihood, rng = Likelihood(self._probe, spectrum_k), np.random.default_rng(0)
-        near = guess + np.linspace(0, 0.15, 16)[:, None] * rng.standard_normal((16, len(guess)))
-        points = self._descend(rough_k, np.vstack([near, rng.random((16, len(guess)))]), 5)
-        if (chi2 := likelihood.chi2(points)).min() > likelihood.chi2_limit():
-            points = self._descend(rough_k, points, 50)
-            points, chi2 = likelihood.descend(points[likelihood.chi2(points).argsort()[:4]], 12)
+        points = guess + np.linspace(0, 0.15, 16)[:, None] * rng.standard_normal((16, len(guess)))
+        for count, iterations in _SEARCHES:
+            points = self._descend(rough_k, np.vstack([points, rng.random((count, len(guess)))]), iterations)
+            chi2 = np.concatenate([likelihood.chi2(points[i : i + 32]) for i in range(0, len(points), 32)])
+            points = points[chi2.argsort()[:4]]
+            if chi2.min() <= likelihood.chi2_limit():
+                return points[0], chi2.min()
+        points, chi2 = likelihood.descend(points, 12)
         return points[chi2.argmin()], chi2.min()
 
     def __call__(

@@ -1,5 +1,15 @@
-from benchmarks.track import regressions
+import pytest
+
+from benchmarks import track
 
 
-def test_only_a_slowdown_of_more_than_a_fifth_is_a_regression():
-    assert regressions({"a": 10, "b": 10, "c": 10, "gone": 1}, {"a": 8, "b": 8.5, "c": 30, "new": 1}) == {"a": 1.25}
+@pytest.mark.parametrize(
+    ("runs", "status"),
+    [((10, 10, 8.5), 0), ((10, 10, 8, 8), 1), ((10, 10, 5, 10), 0), ((17, 10, 10), 0)],
+    ids=["a little slower", "a quarter slower", "a disturbed comparison", "a disturbed baseline"],
+)
+def test_only_a_lasting_slowdown_of_more_than_a_fifth_fails(tmp_path, monkeypatch, runs, status):
+    ratios = iter(runs)
+    monkeypatch.setattr(track, "measure", lambda *_: {"kernel": next(ratios)})
+    assert track.main("save", tmp_path / "run.json") == 0
+    assert track.main("compare", tmp_path / "run.json") == status

@@ -95,6 +95,11 @@ def test_a_foreground_that_mimics_a_signal_is_refused_by_its_best_fit(global_mod
         learners.answer_files(global_model, [tmp_path / "sky.npy"])
 
 
+def test_a_model_that_guesses_badly_refuses_no_spectrum_of_its_kind(global_model, global_data):
+    guesses = np.random.default_rng(1).random((200, 10))
+    assert not any(reason for _, reason in global_model.best_fit(global_data["spectrum"][:200], guesses))
+
+
 def test_an_array_on_disk_gives_in_blocks_what_each_row_gives_alone(global_model, global_data):
     posterior, last = global_model.posterior(global_data["spectrum"]), global_data["spectrum"][2999]
     np.testing.assert_allclose(posterior.mean(), global_model.predict(global_data["spectrum"]))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import fastsim
-from benchmarks.baselines import numpy_foreground
+from benchmarks.baselines import numpy_band_power, numpy_foreground
 from fastsim.probes.global_signal.systematics import gaussian_chromaticity, ionosphere_terms
 from tests.helpers import make
 
@@ -65,11 +65,13 @@ def test_flags_and_spikes_come_at_their_rates_over_the_same_noise(tmp_path):
     assert spikes.mean() == pytest.approx(5 / np.sqrt(200e6 / 1023 * 3.6e6), rel=0.01)
 
 
-def test_each_source_has_its_own_noise_and_flags_leave_summaries_finite(tmp_path, gas_folder):
+def test_each_source_has_its_own_noise_and_flags_count_as_the_mean(tmp_path, gas_folder):
     settings = {"sources": [{}, {"hours": 200}, {"flux_density_mjy": 6.42}], "rfi.flagged_fraction": 0.1}
     data = make("forest", tmp_path / "d", 90, shard_rows=20, igm__source=gas_folder, **settings)
     noise = np.nanstd((data["noisy_absorption"][:] - data["absorption"][:]).reshape(30, 3, -1), axis=(0, 2))
     np.testing.assert_allclose(noise / noise[0], [1, 0.5, 10], rtol=0.02)
-    assert np.isfinite(data["noisy_power"][:]).all()
+    noisy = data["noisy_absorption"][:]
+    filled = np.where(np.isnan(noisy), np.nanmean(noisy, axis=1, keepdims=True), noisy)
+    np.testing.assert_allclose(data["noisy_power"][:], numpy_band_power(filled), rtol=2e-3)
     (tmp_path / "r.toml").write_text(fastsim.recipe_toml(data.recipe))
     assert fastsim.load_recipe(tmp_path / "r.toml") == data.recipe
