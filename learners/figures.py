@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from fastsim import label, panels, save_figure
 from learners.answers import Answer
@@ -89,12 +90,16 @@ def plot_comparison(results: Sequence[Result], folder: str | os.PathLike[str]) -
 
 def plot_answer(answer: Answer, path: str | os.PathLike[str]) -> None:
     """The data, the fit and the residual; for the forest also the posterior."""
-    figure, frequency = Figure(figsize=(10, 6), layout="constrained"), answer.frequency_mhz
-    grid = figure.add_gridspec(2, 2, width_ratios=(2, 1e-3 if answer.draws is None else 1))
-    data, residual = figure.add_subplot(grid[0, 0]), figure.add_subplot(grid[1, 0], xlabel="frequency [MHz]")
+    # Fixed margins and plain tick labels: an automatic layout and mathtext would take longer than the answer does.
+    figure, frequency = Figure(figsize=(10, 6)), answer.frequency_mhz
+    margins = {"left": 0.1, "right": 0.98, "bottom": 0.09, "top": 0.89, "hspace": 0.15, "wspace": 0.3}
+    grid = figure.add_gridspec(2, 1 if answer.draws is None else 3, **margins)
+    data, residual = figure.add_subplot(grid[0, :2]), figure.add_subplot(grid[1, :2], xlabel="frequency [MHz]")
     if answer.observed.ndim == 1:
         observed, fitted = answer.observed, answer.fitted
         data.set(ylabel="temperature [K]", yscale="log" if np.nanmin(observed) > 0 else "linear")
+        if data.get_yscale() == "log":
+            data.yaxis.set(major_formatter="{x:g}", minor_formatter=LogFormatter())
         residual.set(ylabel="residual [mK]")
         residual.plot(frequency, 1e3 * (observed - fitted), linewidth=0.6)
     else:
@@ -104,9 +109,9 @@ def plot_answer(answer: Answer, path: str | os.PathLike[str]) -> None:
         residual.plot(frequency, observed / fitted - 1, linewidth=0.4)
     data.plot(frequency, observed, ".", markersize=2, label="data")
     data.plot(frequency, fitted, linewidth=1, label="best fit" if answer.observed.ndim == 1 else "continuum")
-    data.legend()
+    data.legend(loc="upper right")
     if answer.draws is not None:
-        posterior = figure.add_subplot(grid[:, 1], xlabel="x_hi", ylabel="log_fx", title="draws from the posterior")
+        posterior = figure.add_subplot(grid[:, 2], xlabel="x_hi", ylabel="log_fx", title="draws from the posterior")
         posterior.plot(*answer.draws[:4000].T, ".", markersize=1.5, alpha=0.4)
     figure.suptitle(answer.name[:100], parse_math=False)
     save_figure(figure, path)
