@@ -18,27 +18,10 @@ def _add_dataset_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--out", type=Path, metavar="DIR", help="the dataset's folder (default: data/RECIPE)")
     add("-n", "--rows", type=whole_number, help="number of rows (default: 100,000 global, 50,000 forest)")
-    add(
-        "--seed",
-        type=whole_number,
-        default=0,
-        metavar="S",
-        help="another seed gives independent rows (default: 0)",
-    )
+    add("--seed", type=whole_number, default=0, metavar="S", help="another seed gives independent rows (default: 0)")
     add("--params", type=Path, metavar="TABLE", help="a table of parameter values to spread the rows over")
-    add(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="override a recipe key; may be repeated",
-    )
-    add(
-        "--shard-rows",
-        type=whole_number,
-        metavar="ROWS",
-        help="rows in each file (default: chosen from the size)",
-    )
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="override a recipe key; may be repeated")
+    add("--shard-rows", type=whole_number, metavar="ROWS", help="rows in each file (default: chosen from the size)")
 
 
 def _dataset_options(arguments: argparse.Namespace, recipe: str, out: Path | None) -> dict[str, Any]:

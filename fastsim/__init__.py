@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 
 from fastsim.lazy import lazy_names
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __getattr__, __all__ = lazy_names(
     __name__,
     {
-        "channels": ("as_absorption", "in_kelvin", "on_channels", "recipe_like", "white_noise"),
-        "figures": ("label", "panels", "plot", "save_figure"),
+        "channels": ("as_absorption", "in_kelvin", "on_channels", "white_noise"),
+        "matching": ("recipe_like",),
+        "figures": ("label", "panels", "save_figure"),
+        "gallery": ("plot",),
         "spectra_files": ("read_spectra",),
         "errors": ("DamagedShardError", "InputError", "OverBudgetError", "RunError"),
         "files": ("claimed", "written_whole"),

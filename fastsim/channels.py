@@ -1,17 +1,12 @@
-"""Between a file's channels and a recipe's."""
-
-from typing import Any
+"""A file's spectra on a model's channels and in its units."""
 
 import numpy as np
 from numpy.polynomial import Chebyshev
 
 from fastsim.errors import InputError
-from fastsim.recipes import RecipeSource, load_recipe
-from fastsim.settings import Recipe
 from fastsim.spectra_files import Spectra
 
 _SMOOTH_ORDER = 7
-_SAME_NOISE = 1.15  # a measured noise within this factor of the recipe's leaves the recipe as it is
 _MOST_CHANNELS = 2**22
 
 
@@ -32,7 +27,7 @@ def lattice(spectra: Spectra) -> tuple[np.ndarray, np.ndarray, float]:
     return start + step * np.arange(index[-1] + 1), values, rounding
 
 
-def _smooth(frequency_mhz: np.ndarray, spectrum: np.ndarray, at_mhz: np.ndarray) -> np.ndarray:
+def smooth(frequency_mhz: np.ndarray, spectrum: np.ndarray, at_mhz: np.ndarray) -> np.ndarray:
     used = np.isfinite(spectrum)
     order = min(_SMOOTH_ORDER, int(used.sum()) // 4)
     return np.exp(Chebyshev.fit(np.log(frequency_mhz[used]), np.log(spectrum[used]), order)(np.log(at_mhz)))
@@ -65,7 +60,7 @@ def on_channels(spectra: Spectra, wanted_mhz: np.ndarray) -> np.ndarray:
         # A plain mean over a bin of so steep a sky would be wrong by far more than its noise.
         used, both = np.isfinite(spectrum), np.r_[frequency, wanted_mhz]
         is_sky = spectra.unit in ("K", None) and (spectrum[used] > 0).all()
-        here, there = np.split(_smooth(frequency, spectrum, both) if is_sky else np.ones(len(both)), [len(frequency)])
+        here, there = np.split(smooth(frequency, spectrum, both) if is_sky else np.ones(len(both)), [len(frequency)])
         sums, places, counts = (
             np.bincount(target[used], w, len(out)) for w in ((spectrum / here)[used], frequency[used], None)
         )
@@ -106,37 +101,3 @@ def white_noise(values: np.ndarray, order: int = 2) -> np.ndarray:
     count = np.count_nonzero(steps == steps, axis=-1, keepdims=True)
     median = np.take_along_axis(steps, np.concatenate([count - 1, count], axis=-1) // 2, axis=-1).mean(axis=-1)
     return median / 0.67449 / np.sqrt((weights**2).sum())
-
-
-def recipe_like(source: RecipeSource, spectra: Spectra, *, match_noise: bool = True) -> Recipe:
-    """The recipe with the file's channels and flags and, if its noise is another, the hours that give that noise."""
-    recipe: Any = load_recipe(source)
-    frequency, values, _ = lattice(spectra)
-    flagged = np.isnan(values)
-    always = flagged.all(axis=0)
-    settings: dict[str, Any] = {"channels": len(frequency), "rfi.flagged_channels": np.flatnonzero(always).tolist()}
-    settings["rfi.flagged_fraction"] = min(0.5, round(float(flagged[:, ~always].mean()), 4))
-    if recipe.probe == "global":
-        recipe = load_recipe(recipe, settings | {"band_mhz": [round(float(f), 9) for f in frequency[[0, -1]]]})
-        if not (match_noise and recipe.noise):
-            return recipe
-        if np.nanmin(in_kelvin(spectra, values)) <= 0:
-            raise InputError(
-                f"{spectra.path}: a sky temperature is not positive; give flagged channels a weight of 0 or NaN"
-            )
-        ratios = values[:64] / [_smooth(frequency, spectrum, frequency) for spectrum in values[:64]]
-        excess = np.mean(white_noise(ratios)) / recipe.build(0).noise_fraction
-    else:
-        from fastsim.probes.forest.instrument import ForestInstrument
-
-        step = frequency[1] - frequency[0]
-        settings |= {"channel_khz": round(1e3 * step, 6), "first_channel_mhz": round(float(frequency[0]), 9)}
-        recipe = load_recipe(recipe, settings)
-        if not match_noise or recipe.sources:
-            return recipe
-        flux = 1 - as_absorption(spectra, values, None)
-        relative = white_noise(flux / np.nanmedian(flux, axis=1, keepdims=True))
-        excess = np.mean(relative) / np.median(ForestInstrument(recipe, frequency).noise_rms)
-    if 1 / _SAME_NOISE < excess < _SAME_NOISE or not excess > 1e-2:  # a mock without noise says nothing
-        return recipe
-    return load_recipe(recipe, {"hours": min(1e7, float(f"{recipe.hours / excess**2:.3g}"))})

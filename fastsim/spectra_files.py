@@ -1,26 +1,22 @@
-"""Spectra as observers keep them: text tables, .npy, HDF5, and the binary files of Patil et al."""
+"""Spectra as observers keep them: which columns hold what, and in which units."""
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from fastsim.errors import InputError
 from fastsim.progress import say
+from fastsim.spectra_formats import LEAST_CHANNELS, Column, looks_like_frequency, matching, read_columns
 from fastsim.store import dataset
-from fastsim.tables import read_table
 
 TO_MHZ = {"hz": 1e-6, "khz": 1e-3, "mhz": 1.0, "ghz": 1e3}
 # Each unit's standard form, and the factor that leads there.
 UNITS = {"k": ("K", 1.0), "kelvin": ("K", 1.0), "mk": ("K", 1e-3), "mjy": ("mJy", 1.0), "jy": ("mJy", 1e3)}
 UNITS |= {"flux": ("flux", 1.0), "absorption": ("absorption", 1.0)}
-_MOST_VALUES = 2**27
-_LEAST_CHANNELS = 8
 _FREQUENCY = r"freq|^nu\b|^nu_|^\W*[kmg]?hz\W*$|^ν"  # noqa: RUF001
 _WEIGHT, _FLAG = r"weight|^wt?s?\d*$|^wgt|valid|good|unflag", r"(?<!un)flag|^mask"
 _DERIVED = r"res|model|fit|err|unc|sig(?!nal)|rms|noise|std|foreground|^chan|index|^z$|redshift"
@@ -42,16 +38,6 @@ class Spectra:
     unit: str | None  # K, mJy, flux or absorption; None where neither the file nor the user says
 
 
-@dataclass(frozen=True)
-class _Column:
-    name: str  # with its unit, if the file gives one
-    read: Callable[[], np.ndarray]
-
-
-def _matching(columns: Sequence[_Column], pattern: str) -> list[_Column]:
-    return [column for column in columns if re.search(pattern, column.name.strip(), re.IGNORECASE)]
-
-
 def _unit_in(name: str, known: Sequence[str]) -> str | None:
     words = [word for word in re.findall(r"[a-z]+", name.lower()) if word in known]
     return words[-1] if words else None
@@ -65,106 +51,14 @@ def _agreed(stated: str | None, given: str | None, known: Sequence[str], option:
     return given.lower() if given else stated
 
 
-def _looks_like_frequency(values: np.ndarray) -> bool:
-    """Steps of one size, or multiples of it where rows are missing."""
-    steps = np.abs(np.diff(np.sort(values)))
-    return (
-        len(values) >= _LEAST_CHANNELS
-        and np.median(steps) > 0
-        and np.percentile(np.abs(steps / np.median(steps) - 1), 60) < 0.03
-    )
-
-
-def _unnamed(columns: list[_Column]) -> list[_Column]:
-    """Without a header: frequency, then values; a column of 0 and 1 holds weights, and ends the values."""
-    named = (
-        [_Column("frequency", columns[0].read)] if len(columns) > 1 and _looks_like_frequency(columns[0].read()) else []
-    )
-    role = "spectrum"
-    for number, column in enumerate(columns[len(named) :], len(named) + 1):
-        is_weight = role == "spectrum" and np.isin(column.read(), (0, 1)).all() and number > 1
-        if is_weight and column.read().mean() < 0.5:
-            raise ValueError(f"column {number} could hold weights or flags; add a header that names it weight or flag")
-        named.append(_Column(f"{'weight' if is_weight else role} {number}", column.read))
-        role = "derived fit" if is_weight and _matching(named, "spectrum") else role
-    return named
-
-
-def _text_columns(path: Path) -> list[_Column]:
-    table = read_table(path)
-    used = [i for i, name in enumerate(table.names) if name or not (any(table.names) or table.cells[i].isna().all())]
-    columns = [_Column(table.names[i], partial(table.numbers, i, gaps=True)) for i in used]
-    return columns if any(table.names) else _unnamed(columns)
-
-
-def _array_columns(path: Path) -> list[_Column]:
-    array = np.load(path, mmap_mode="r", allow_pickle=False)
-    if not isinstance(array, np.ndarray) or not array.size or array.dtype.kind not in "fiubV":
-        raise ValueError("it does not hold one array of real numbers")
-    if array.size > _MOST_VALUES or array.ndim not in (1, 2):
-        raise ValueError(f"an array of one or two axes and at most 2^27 values is needed, not shape {array.shape}")
-    if array.dtype.names:
-        return [_Column(name, partial(np.array, array[name], float)) for name in array.dtype.names]
-    rows = np.atleast_2d(array)
-    if rows.shape[1] < _LEAST_CHANNELS or (rows.shape[1] < len(rows) and _looks_like_frequency(rows[:, 0])):
-        rows = rows.T
-    if len(rows) > 1 and _looks_like_frequency(rows[0]):
-        return _unnamed([_Column("", partial(np.array, row, float)) for row in rows])
-    return [_Column("spectrum", partial(np.array, rows, float))]
-
-
-def _hdf5_columns(path: Path) -> list[_Column]:
-    def read(name: str) -> np.ndarray:
-        with h5py.File(path, locking=False) as file:
-            if file[name].size > _MOST_VALUES:
-                raise ValueError(
-                    f"{name} has more than 2^27 values; save the spectra that you want in a file of their own"
-                )
-            return np.asarray(file[name][()], float)
-
-    def note(name: str, item: h5py.HLObject) -> None:
-        if isinstance(item, h5py.Dataset) and item.ndim in (1, 2):
-            unit = np.asarray(item.attrs.get("units", item.attrs.get("unit", ""))).astype(str)
-            columns.append(_Column(f"{name.rpartition('/')[2]} [{unit}]".removesuffix(" []"), partial(read, name)))
-
-    columns: list[_Column] = []
-    with h5py.File(path, locking=False) as file:
-        file.visititems(note)
-    return columns
-
-
-def _binary_columns(path: Path) -> list[_Column]:
-    """z, x_hi, log_fx, sightlines, channels; frequencies in Hz; F. All little-endian float32."""
-    header, size = np.fromfile(path, "<f4", 5).astype(float), path.stat().st_size
-    if len(header) < 5 or not all(count.is_integer() and count > 0 for count in header[3:]):
-        raise ValueError("this is neither text nor an F21_*.dat file of spectra")
-    sightlines, channels = int(header[3]), int(header[4])
-    if size != 4 * (5 + channels * (1 + sightlines)) or size > 4 * _MOST_VALUES:
-        raise ValueError(
-            f"it is truncated, too large, or not {sightlines} sightlines of {channels} channels as it says"
-        )
-    rows = np.fromfile(path, "<f4", offset=20).reshape(-1, channels)
-    return [_Column("frequency hz", lambda: rows[0].astype(float)), _Column("flux", lambda: rows[1:].astype(float))]
-
-
-def _columns(path: Path) -> list[_Column]:
-    if path.suffix.lower() == ".npy":
-        return _array_columns(path)
-    if path.suffix.lower() in (".h5", ".hdf5", ".hdf"):
-        return _hdf5_columns(path)
-    with path.open("rb") as file:
-        is_binary = path.suffix.lower() == ".dat" and b"\0" in file.read(20)
-    return _binary_columns(path) if is_binary else _text_columns(path)
-
-
-def _observed(columns: list[_Column], wanted: str | None, several: bool) -> list[_Column]:
+def _observed(columns: list[Column], wanted: str | None, several: bool) -> list[Column]:
     names = ", ".join(repr(column.name) for column in columns)
     if wanted:
         exact = [column for column in columns if column.name.casefold() == wanted.casefold()]
-        chosen = exact or _matching(columns, re.escape(wanted))
+        chosen = exact or matching(columns, re.escape(wanted))
     else:
-        plain = [column for column in columns if column not in _matching(columns, _DERIVED)]
-        chosen = next((found for pattern in _OBSERVED if (found := _matching(plain, pattern))), plain)
+        plain = [column for column in columns if column not in matching(columns, _DERIVED)]
+        chosen = next((found for pattern in _OBSERVED if (found := matching(plain, pattern))), plain)
     if not chosen or (len(chosen) > 1 and not several):
         raise ValueError(f"it is not clear which of {names or 'its columns'} is the spectrum; name it with --column")
     return chosen
@@ -184,12 +78,12 @@ def _in_mhz(frequency: np.ndarray, unit: str | None) -> np.ndarray:
 
 
 def _assemble(
-    path: Path, columns: list[_Column], column: str | None, unit: str | None, frequency_unit: str | None, several: bool
+    path: Path, columns: list[Column], column: str | None, unit: str | None, frequency_unit: str | None, several: bool
 ) -> Spectra:
-    axis, weights, flags = (_matching(columns, pattern) for pattern in (_FREQUENCY, _WEIGHT, _FLAG))
+    axis, weights, flags = (matching(columns, pattern) for pattern in (_FREQUENCY, _WEIGHT, _FLAG))
     if len(axis) > 1 and len({np.round(_in_mhz(column.read(), None), 6).tobytes() for column in axis}) > 1:
         raise ValueError("it has several frequency axes; save each spectrum in a file of its own")
-    if not axis and len(columns) > 1 and (first := columns[0].read()).ndim == 1 and _looks_like_frequency(first):
+    if not axis and len(columns) > 1 and (first := columns[0].read()).ndim == 1 and looks_like_frequency(first):
         axis = columns[:1]
     others = [c for c in columns if c not in axis + weights + flags]
     chosen = _observed(others, column, several)
@@ -208,8 +102,8 @@ def _assemble(
         if marks and (good := is_good(np.vstack([mark.read() for mark in marks]))).mean() < 0.5:
             raise ValueError(f"{marks[0].name!r} flags most channels; a bad one has a weight of 0 or a flag of 1")
         values = np.where(good, values, np.nan) if marks else values
-    if np.isinf(values).any() or (np.isfinite(values).sum(axis=1) < _LEAST_CHANNELS).any():
-        raise ValueError(f"each spectrum needs {_LEAST_CHANNELS} or more unflagged channels, and finite values")
+    if np.isinf(values).any() or (np.isfinite(values).sum(axis=1) < LEAST_CHANNELS).any():
+        raise ValueError(f"each spectrum needs {LEAST_CHANNELS} or more unflagged channels, and finite values")
     standard, factor = UNITS.get(_agreed(units.pop(), unit, list(UNITS), "--unit") or "", (None, 1.0))
     if frequency is None:
         return Spectra(path, None, values * factor, standard)
@@ -251,7 +145,7 @@ def read_spectra(
             say(f"{path}: taking observation 0; --row chooses another.")
         return _from_dataset(path, row or 0)
     try:
-        spectra = _assemble(path, _columns(path), column, unit, frequency_unit, several)
+        spectra = _assemble(path, read_columns(path), column, unit, frequency_unit, several)
     except InputError:
         raise
     except OSError as error:

@@ -56,10 +56,7 @@ class Scores:
 
 def _training_data(model: Model) -> fastsim.Dataset:
     trained = model.card["data"]
-    for path in (
-        Path(os.path.normpath((model.path or Path()) / trained["path_from_model"])),
-        Path(trained["path"]),
-    ):
+    for path in (Path(os.path.normpath((model.path or Path()) / trained["path_from_model"])), Path(trained["path"])):
         if path.exists() and (data := fastsim.open(path)).manifest.identity == trained["identity"]:
             return data
     raise fastsim.InputError(f"the model's dataset is no longer at {trained['path']}; name a dataset to score")

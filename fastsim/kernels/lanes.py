@@ -8,30 +8,19 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 16
+from fastsim.kernels.padding import LANES
+
 HALF = LANES // 2
 
 Vector = Any  # lanes, in annotations
 _Typed = tuple[Any, Callable[..., Any]]  # what an intrinsic returns: its signature and its code generator
 _INT32 = ir.IntType(32)
 _FUSE = ("contract",)
-
-
-def padded(count: int, multiple: int = LANES) -> int:
-    """The least multiple that holds `count` values."""
-    return -(-count // multiple) * multiple
-
-
-def pad(values: np.ndarray, dtype: type = np.float32) -> np.ndarray:
-    """Repeat the last value along the last axis up to whole lanes."""
-    extra = padded(values.shape[-1]) - values.shape[-1]
-    return np.pad(values.astype(dtype), [(0, 0)] * (values.ndim - 1) + [(0, extra)], mode="edge")
 
 
 class Lanes(types.Type):

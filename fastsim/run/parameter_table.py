@@ -49,10 +49,7 @@ def _from_mapping(source: Mapping[str, ArrayLike], parameters: list[str]) -> dic
 
 def load_parameter_table(source: TableSource, probe: Probe) -> dict[str, np.ndarray]:
     """Columns by parameter name, checked against the recipe's priors."""
-    priors, file = (
-        probe.recipe.priors,
-        read_table(Path(source)) if isinstance(source, str | os.PathLike) else None,
-    )
+    priors, file = (probe.recipe.priors, read_table(Path(source)) if isinstance(source, str | os.PathLike) else None)
     try:
         if file:
             remarks = [column for column in range(len(file.names)) if file.is_text(column)]

@@ -119,10 +119,7 @@ def read_manifest(path: Path) -> Manifest:
             attributes = {k: v.decode() if isinstance(v, bytes) else int(v) for k, v in file.attrs.items()}
             version = attributes.pop("format_version")
             if version == FORMAT_VERSION:
-                recipe, layout = (
-                    json.loads(str(attributes.pop("recipe"))),
-                    json.loads(str(attributes.pop("layout"))),
-                )
+                recipe, layout = (json.loads(str(attributes.pop("recipe"))), json.loads(str(attributes.pop("layout"))))
                 fields: dict = attributes | {
                     "recipe": PROBES[recipe["probe"]].model_validate(recipe),
                     "arrays": {

@@ -43,12 +43,7 @@ class MixtureNetwork(Learner):
         for layer in range(self.settings["depth"]):
             hidden = hidden + dense(weights, f"hidden{layer}", silu(hidden))
         out = dense(weights, "last", silu(hidden)).reshape(len(hidden), self.settings["mixture"], -1)
-        return (
-            out[..., 0],
-            out[..., 1 : 1 + p],
-            out[..., 1 + p : 1 + 2 * p].clip(-8, 2),
-            out[..., 1 + 2 * p :],
-        )
+        return (out[..., 0], out[..., 1 : 1 + p], out[..., 1 + p : 1 + 2 * p].clip(-8, 2), out[..., 1 + 2 * p :])
 
     def _loss(self, weights: Mapping[str, Any], *batch: Any) -> Any:
         import torch

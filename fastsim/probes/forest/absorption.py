@@ -12,20 +12,11 @@ _DEFAULT_COSMOLOGY = Cosmology()
 
 
 def absorb(
-    gas: Gas,
-    cell_kms: float,
-    redshift: float,
-    frequency_mhz: np.ndarray,
-    depth_k: float,
-    out: np.ndarray,
+    gas: Gas, cell_kms: float, redshift: float, frequency_mhz: np.ndarray, depth_k: float, out: np.ndarray
 ) -> None:
     """Fill `out` with 1 - F of checked gas, on evenly spaced, rising channels."""
     channel_mhz = (frequency_mhz[-1] - frequency_mhz[0]) / (len(frequency_mhz) - 1)
-    in_channels = (
-        LINE_MHZ / (1 + redshift) / channel_mhz,
-        frequency_mhz[0] / channel_mhz - 0.5,
-        len(frequency_mhz),
-    )
+    in_channels = (LINE_MHZ / (1 + redshift) / channel_mhz, frequency_mhz[0] / channel_mhz - 0.5, len(frequency_mhz))
     fill_absorption(gas, tuple(map(float, (cell_kms, depth_k, *in_channels))), out)
 
 

@@ -75,14 +75,7 @@ class ForestProbe(Probe):
             out[name] if name in out else np.empty((count, self.recipe.channels), np.float32)
             for name in ("absorption", "noisy_absorption")
         )
-        absorb(
-            gas,
-            source.cell_kms,
-            source.redshift,
-            self.axes["frequency_mhz"].values,
-            source.depth_k,
-            clean,
-        )
+        absorb(gas, source.cell_kms, source.redshift, self.axes["frequency_mhz"].values, source.depth_k, clean)
         if any(name.startswith("noisy_") for name in out):
             self.instrument.observe(clean, self.seed, rows.first, noisy)
         for prefix, spectra in ("", clean), ("noisy_", noisy):

@@ -16,10 +16,7 @@ if TYPE_CHECKING:
     from fastsim.probes.base import Probe
 
 # Priors: Patil et al., section 2.1.
-_PARAMETERS = {
-    "x_hi": Parameter(prior=(0, 1), limits=(0, 1)),
-    "log_fx": Parameter(prior=(-4, 1), limits=(-10, 2)),
-}
+_PARAMETERS = {"x_hi": Parameter(prior=(0, 1), limits=(0, 1)), "log_fx": Parameter(prior=(-4, 1), limits=(-10, 2))}
 
 
 SKEWER_SPACING = 4  # cells between the skewers that are kept of a box: nearer ones are near copies

@@ -102,14 +102,8 @@ def _transform(z: np.ndarray, turns: np.ndarray) -> None:
                 b, c, d = a + gap, a + 2 * gap, a + 3 * gap
                 sum_re, diff_re = load(z, a) + load(z, c), load(z, a) - load(z, c)
                 odd_re, cross_im = load(z, b) + load(z, d), load(z, d) - load(z, b)
-                sum_im, diff_im = (
-                    load(z, a + LANES) + load(z, c + LANES),
-                    load(z, a + LANES) - load(z, c + LANES),
-                )
-                odd_im, cross_re = (
-                    load(z, b + LANES) + load(z, d + LANES),
-                    load(z, b + LANES) - load(z, d + LANES),
-                )
+                sum_im, diff_im = (load(z, a + LANES) + load(z, c + LANES), load(z, a + LANES) - load(z, c + LANES))
+                odd_im, cross_re = (load(z, b + LANES) + load(z, d + LANES), load(z, b + LANES) - load(z, d + LANES))
                 store(z, a, sum_re + odd_re)
                 store(z, a + LANES, sum_im + odd_im)
                 _store_turned(z, c, sum_re - odd_re, sum_im - odd_im, turns[2 * j * stride])

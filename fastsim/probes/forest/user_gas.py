@@ -88,14 +88,7 @@ class UserGas(GasSource):
                     raise InputError(f"{path}: {name} is {value:g}, outside [{low:g}, {high:g}]; widen priors.{name}")
             held = _held_out(gas, recipe.held_out_every)
             self.models.append(
-                _Model(
-                    path,
-                    _digest(gas),
-                    (gas.x_hi, gas.log_fx),
-                    len(held),
-                    int((~held).sum()),
-                    recipe.held_out_every,
-                )
+                _Model(path, _digest(gas), (gas.x_hi, gas.log_fx), len(held), int((~held).sum()), recipe.held_out_every)
             )
             self.scratch_bytes += gas.fields.nbytes
             self.memory_bytes = max(self.memory_bytes, 3 * gas.fields.nbytes)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsim.errors import InputError
-from fastsim.kernels.lanes import pad
+from fastsim.kernels.padding import pad
 from fastsim.probes.global_signal import physics
 from fastsim.probes.global_signal.kernels import fill_signal, fill_spectrum, fill_trough
 from fastsim.probes.global_signal.recipe import FOREGROUND_PARAMETERS, TANH_PARAMETERS, GlobalRecipe

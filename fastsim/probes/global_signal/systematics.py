@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastsim.kernels.padding import pad
 from fastsim.probes.global_signal.physics import FOREGROUND_PIVOT_MHZ
 
 BeamTable = tuple[tuple[float, float], ...]  # (MHz, chromaticity factor)
@@ -60,5 +61,4 @@ def tabulated_chromaticity(frequency_mhz: np.ndarray, table: BeamTable) -> np.nd
 def sky_terms(foreground: np.ndarray, *others: np.ndarray) -> tuple[np.ndarray, ...]:
     """The foreground's, the beam's and the ionosphere's terms for the kernel. Those that are absent have no rows."""
     groups = foreground, *others, *[foreground[:0]] * (2 - len(others))
-    extra = -foreground.shape[1] % 16  # to whole lanes, without loading Numba
-    return tuple(np.ascontiguousarray(np.hstack([group, np.repeat(group[:, -1:], extra, axis=1)])) for group in groups)
+    return tuple(pad(group, np.float64) for group in groups)

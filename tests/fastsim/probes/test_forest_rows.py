@@ -57,32 +57,15 @@ def test_noise_has_the_published_level(tmp_path, gas_folder, recipe, telescope, 
 
 def test_a_users_sensitivity_table(tmp_path, gas_folder):
     (tmp_path / "dish.csv").write_text("Aeff/Tsys;Frequency (MHz)\n100,0;250\n100,0;150\n")
-    data = make(
-        "forest",
-        tmp_path / "d",
-        10,
-        telescope=tmp_path / "dish.csv",
-        spectral_index=0,
-        igm__source=gas_folder,
-    )
+    data = make("forest", tmp_path / "d", 10, telescope=tmp_path / "dish.csv", spectral_index=0, igm__source=gas_folder)
     jansky = 2**0.5 * 1.380649e-23 / 100 / np.sqrt(8e3 * 50 * 3600) / 1e-26
     np.testing.assert_allclose(data["noise_rms"], jansky / 0.0642, rtol=1e-5)
     with pytest.raises(fastsim.InputError, match="known from 150 to 250 MHz"):
-        make(
-            "forest",
-            tmp_path / "e",
-            10,
-            telescope=tmp_path / "dish.csv",
-            channels=9000,
-            igm__source=gas_folder,
-        )
+        make("forest", tmp_path / "e", 10, telescope=tmp_path / "dish.csv", channels=9000, igm__source=gas_folder)
 
 
 def test_groups_share_parameters_and_sides_share_no_skewer(forest_data):
-    params, held = (
-        forest_data["params"][:600].reshape(60, 10, 2),
-        forest_data["held_out"][:600].reshape(60, 10),
-    )
+    params, held = (forest_data["params"][:600].reshape(60, 10, 2), forest_data["held_out"][:600].reshape(60, 10))
     assert not np.ptp(params, axis=1).any()
     assert not np.ptp(held, axis=1).any()
     assert sorted(set(params[:, 0, 0])) == [0.2, 0.5, 0.8]
