@@ -29,10 +29,10 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     model = learners.fit(dataset(folder / "train", ROWS, 0), folder / "model", memory="256MB", quiet=True)
     print(f"{ROWS:,} sightlines: fitted in {model.card['seconds']:.0f} s")
-    test = dataset(folder / "test", 30_000, 1, group_size=50)
+    test = dataset(folder / "test", 100_000, 2, group_size=50)
     for sightlines in 50, 10, 1:
         report(f"{sightlines} sightlines from other boxes", model, test, sightlines=sightlines)
-    observations = test["noisy_absorption"][:].reshape(-1, 10, 2762)
+    observations = test["noisy_absorption"][:30_000].reshape(-1, 10, 2762)
     print(f"refused: {np.mean([reason is not None for reason in model.check(observations)]):.2%}")
     for path in sorted(Path(sys.argv[2]).glob("skewers/*.h5")) if len(sys.argv) > 2 else ():
         real = dataset(folder / path.stem, 3000, 1, **{"igm.source": path})

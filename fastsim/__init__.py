@@ -18,7 +18,7 @@ __getattr__, __all__ = lazy_names(
         "gallery": ("plot",),
         "spectra_files": ("read_spectra",),
         "errors": ("DamagedShardError", "InputError", "OverBudgetError", "RunError"),
-        "files": ("claimed", "written_whole"),
+        "files": ("LOCK", "claimed", "written_whole"),
         "probes.forest.absorption": ("forest_absorption",),
         "probes.forest.instrument": ("ForestInstrument",),
         "probes.forest.summaries": ("ForestSummaries",),

@@ -55,18 +55,17 @@ def _summaries(model: Model, prediction: np.ndarray | Posterior) -> list[dict[st
     ]
 
 
-def _fitted_spectra(model: Model, spectra_k: np.ndarray, guesses: np.ndarray) -> np.ndarray:
+def _fitted_spectra(model: Model, probe: Any, spectra_k: np.ndarray, guesses: np.ndarray) -> np.ndarray:
     recipe = model.encoder.recipe
     if model.best_fit:
         guesses = np.array([unit for unit, _ in model.best_fit(spectra_k, guesses, steps=3)])
     free = dict(zip(model.parameter_names, (model.low + (model.high - model.low) * guesses.clip(0, 1)).T, strict=True))
     params = np.stack([free.get(name, np.full(len(guesses), low)) for name, (low, _) in recipe.priors.items()], axis=1)
-    probe = recipe.build(0)
     return probe.signal(params) if recipe.foreground == "none" else probe.sky(params, probe.signal(params))
 
 
 def _global_answers(model: Model, file: Any, first: int | None) -> Iterator[Answer]:
-    frequency_mhz = model.axes["frequency_mhz"]
+    frequency_mhz, probe = model.axes["frequency_mhz"], model.recipe.build(0)
     spectra_k = fastsim.in_kelvin(file, fastsim.on_channels(file, frequency_mhz))[:first]
     names = [
         f"{file.path}, spectrum {row}" if len(file.values) > 1 else str(file.path) for row in range(len(spectra_k))
@@ -74,7 +73,7 @@ def _global_answers(model: Model, file: Any, first: int | None) -> Iterator[Answ
     for start in range(0, len(spectra_k), _BLOCK_ROWS):
         block_k, block_names = spectra_k[start : start + _BLOCK_ROWS], names[start : start + _BLOCK_ROWS]
         prediction = _named_prediction(model, block_k, str(file.path), block_names)
-        fitted_k = _fitted_spectra(model, block_k, point_estimate(prediction))
+        fitted_k = _fitted_spectra(model, probe, block_k, point_estimate(prediction))
         for name, values, *spectra in zip(block_names, _summaries(model, prediction), block_k, fitted_k, strict=True):
             yield Answer(name, values, frequency_mhz, *spectra)
 

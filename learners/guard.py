@@ -1,7 +1,7 @@
 """Whether an observation is of the kind that a model was trained on.
 
 Each check measures the observation, and accepts what training rows gave with a margin so wide that a model's own
-kind of data fails about once in a million.
+kind of data hardly ever fails. `best_fit` has the one check that needs the model's answer.
 """
 
 from abc import ABC, abstractmethod

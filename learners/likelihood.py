@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtrik
 
 _DIFFERENCE_STEP = 2e-4  # of a prior's range: well above the float32 signal's rounding
 
@@ -29,9 +30,9 @@ class Likelihood:
     def chi2_limit(self) -> np.ndarray:
         """What noise, and the recipe's weak spikes, leave in a best fit about once in a million."""
         rfi = self.probe.recipe.rfi
-        spikes = rfi.spike_fraction * rfi.spike_sigma**2
-        variance = 2 + spikes * (4 + rfi.spike_sigma**2)
-        return self.channels * (1 + spikes) + 5 * np.sqrt(self.channels * variance) + 15
+        most_spikes = np.ceil(bdtrik(1 - 1e-6, self.channels, rfi.spike_fraction)) if rfi.spike_fraction else 0
+        spikes = most_spikes * rfi.spike_sigma**2
+        return self.channels + spikes + 5 * np.sqrt(2 * self.channels + 4 * spikes) + 15
 
     def params(self, unit: np.ndarray) -> np.ndarray:
         """Every parameter of the recipe, in its own units."""
@@ -47,10 +48,6 @@ class Likelihood:
         by_spectrum -= self.spectrum_k[..., None, :]
         by_spectrum *= self.per_sigma[..., None, :]
         return sky
-
-    def chi2(self, unit: np.ndarray) -> np.ndarray:
-        residuals = self.residuals(unit)
-        return np.vecdot(residuals, residuals)
 
     def jacobian(self, unit: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         """Of the residuals, (points, parameters, channels)."""

@@ -109,7 +109,7 @@ class Model:
     def best_fit(self) -> BestFit | None:
         """For a model of global spectra with noise, which have an exact likelihood."""
         encoder: Any = self.encoder
-        return BestFit(self.recipe, encoder.basis) if getattr(self.recipe, "noise", False) else None
+        return BestFit(self.recipe.build(0), encoder.basis) if getattr(self.recipe, "noise", False) else None
 
     def _blocks(self, observations: ArrayLike) -> Iterator[tuple[dict[str, np.ndarray], int]]:
         """Batches, with the rows in an observation. An array on disk is read a block at a time."""

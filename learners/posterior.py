@@ -77,6 +77,8 @@ class Posterior:
     def quantile(self, level: float) -> np.ndarray:
         """The value of each parameter that has `level` of its marginal below it, (n, p)."""
         ends = self.centres + ndtri(level) * self.widths
+        if level in (0, 1):
+            return self._outward(ends[:, 0].repeat(len(self.weights) // len(ends), axis=0))
         low, high = ends.min(axis=1), ends.max(axis=1)
         inner, target = self._average(ends), ndtri(level)
         # Newton's method on the probit, which is exact for one Gaussian. A step that leaves the bracket halves it.

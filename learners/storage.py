@@ -14,7 +14,7 @@ from safetensors.numpy import load, save
 import fastsim
 
 FORMAT_VERSION = 1
-CARD, LOCK = "model.json", ".lock"
+CARD = "model.json"
 _FORMAT = "fastsim21 model"
 _NAME = r"model\.json|weights-[0-9a-f]{32}\.safetensors|checkpoint-[0-9a-f]{32}(\.unet)?"
 _OWN_NAME = re.compile(rf"{_NAME}|\.lock|\.({_NAME})\.[0-9a-f]+\.partial")
@@ -60,7 +60,7 @@ def write_model(folder: Path, card: Mapping[str, Any], states: States) -> None:
     with fastsim.written_whole(folder / CARD) as file:
         file.write(json.dumps({**card, "checksum": checksum}, indent=1).encode())
     for path in own_files(folder):
-        if path != weights and path.name not in (CARD, LOCK):
+        if path != weights and path.name not in (CARD, fastsim.LOCK):
             path.unlink()
 
 

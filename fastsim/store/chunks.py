@@ -1,5 +1,8 @@
 """Rows into and out of the chunks of one HDF5 array, each of which ends with its checksum."""
 
+from collections.abc import Callable
+from functools import cache, partial
+
 import h5py
 import numpy as np
 
@@ -10,17 +13,21 @@ def _corner(row: int, rows: np.ndarray) -> tuple[int, ...]:
     return row, *(0 for _ in rows.shape[1:])
 
 
+@cache
+def compiled_checksum() -> Callable[[np.ndarray], int]:
+    """Ready to run, so that no fault of Numba's passes for one of a shard."""
+    from fastsim.kernels.checksum import fletcher32
+
+    fletcher32(np.zeros(1, np.uint8))
+    return fletcher32
+
+
 class Chunks:
-    def __init__(self, dataset: h5py.Dataset) -> None:
+    def __init__(self, dataset: h5py.Dataset, checksum: Callable[[np.ndarray], int]) -> None:
         self._id, self._rows = dataset.id, dataset.chunks[0]
         self._raw = np.empty(dataset.dtype.itemsize * int(np.prod(dataset.chunks)) + 4, np.uint8)
         self._values = self._raw[:-4].view(dataset.dtype).reshape(dataset.chunks)
-        self._checksum = self._raw[-4:].view("<u4")
-
-    def _sum(self) -> int:
-        from fastsim.kernels.checksum import fletcher32
-
-        return fletcher32(self._raw[:-4])
+        self._sum, self._checksum = partial(checksum, self._raw[:-4]), self._raw[-4:].view("<u4")
 
     def write(self, start: int, rows: np.ndarray) -> None:
         """Store the chunk that begins at row `start`."""

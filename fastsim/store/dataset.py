@@ -11,7 +11,7 @@ import numpy as np
 
 from fastsim.errors import DamagedShardError, InputError
 from fastsim.settings import Recipe
-from fastsim.store.chunks import Chunks, read_rows
+from fastsim.store.chunks import Chunks, compiled_checksum, read_rows
 from fastsim.store.manifest import FINISHED, UNFINISHED, Manifest, required_manifest
 from fastsim.store.shards import open_shard
 
@@ -42,7 +42,7 @@ class StoredArray:
         if rows is ...:
             rows, rest = slice(None), [..., *rest] if rest else []
         if isinstance(rows, int | np.integer) and not isinstance(rows, bool) and 0 <= rows < len(self):
-            return self[rows : rows + 1][(0, *rest)]
+            return self[int(rows) : int(rows) + 1][(0, *rest)]
         if isinstance(rows, slice):
             span = range(len(self))[rows]
             if span.step == 1 and not rest:
@@ -129,12 +129,12 @@ class Dataset:
         room = room or self.room(names, filled)
         out = {name: room[name][:filled] for name in names}
         is_bulk = len(self) * manifest.row_bytes > _LARGE_BYTES and sum(a.nbytes for a in out.values()) > _WINDOW_BYTES
-        is_compiled = is_bulk or "fastsim.kernels.jit" in sys.modules
+        checksum = compiled_checksum() if is_bulk or "fastsim.kernels.jit" in sys.modules else None
         for number, runs in by_shard.items():
             shard = manifest.shard(number)
             with open_shard(self.path, manifest, shard) as file:
                 for name in names:
-                    read = Chunks(file[name]).read if is_compiled else partial(read_rows, file[name].id)
+                    read = Chunks(file[name], checksum).read if checksum else partial(read_rows, file[name].id)
                     for start, count, place in runs:
                         read(start - shard.start, out[name][place : place + count])
         return out

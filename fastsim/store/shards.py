@@ -11,7 +11,7 @@ import numpy as np
 
 from fastsim.errors import DamagedShardError
 from fastsim.files import syncing_behind, written_whole
-from fastsim.store.chunks import Chunks
+from fastsim.store.chunks import Chunks, compiled_checksum
 from fastsim.store.manifest import LIBRARY_VERSIONS, Manifest, Shard, describe
 
 
@@ -56,7 +56,7 @@ def _stamp(manifest: Manifest, shard: Shard) -> np.bytes_:
 
 def write_shard(folder: Path, manifest: Manifest, shard: Shard, blocks: Iterable[Mapping[str, np.ndarray]]) -> None:
     """Store consecutive `blocks` of `manifest.chunk_rows` rows; the last may be shorter."""
-    rows = shard.stop - shard.start
+    rows, checksum = shard.stop - shard.start, compiled_checksum()
     chunk_rows = min(manifest.chunk_rows, rows)
     with written_whole(folder / shard.name) as partial, syncing_behind(partial) as sync:
         sink = _Sink(partial)
@@ -68,7 +68,7 @@ def write_shard(folder: Path, manifest: Manifest, shard: Shard, blocks: Iterable
                     name, (rows, *array.shape), array.dtype, chunks=(chunk_rows, *array.shape), fletcher32=True
                 )
                 describe(dataset, array)
-                chunks[name] = Chunks(dataset)
+                chunks[name] = Chunks(dataset, checksum)
             for start, block in zip(range(0, rows, chunk_rows), blocks, strict=True):
                 for name, values in block.items():
                     chunks[name].write(start, values)

@@ -214,5 +214,5 @@ def _summarise(
         spectrum_k=spectrum_k,
         best_fit_k=probe.sky(params, probe.signal(params))[0],
         signal_band_k=np.percentile(signals, [2.5, 16, 50, 84, 97.5], axis=0),
-        chi2_per_channel=float(likelihood.chi2(best[None])[0] / likelihood.channels),
+        chi2_per_channel=float((likelihood.residuals(best[None]) ** 2).sum() / likelihood.channels),
     )

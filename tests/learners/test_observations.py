@@ -100,6 +100,27 @@ def test_a_model_that_guesses_badly_refuses_no_spectrum_of_its_kind(global_model
     assert not any(reason for _, reason in global_model.best_fit(global_data["spectrum"][:200], guesses))
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"channels": 8},
+        {"rfi.flagged_channels": list(range(100))},
+        {"rfi.spike_fraction": 2e-4, "rfi.spike_sigma": 20},
+        {"signal": "trough", "priors.width_mhz": (2, 10)},
+    ],
+    ids=["few channels", "a gap", "rare spikes", "a narrow trough"],
+)
+def test_spectra_that_the_basis_holds_badly_are_not_refused(tmp_path, settings):
+    data = make("global", tmp_path / "d", 1500, **{"channels": 512} | settings)
+    model = learners.fit(data, tmp_path / "m", settings={"steps": 150, "width": 32})
+    assert refused(model, data["spectrum"][:120]) == 0
+
+
+def test_noise_that_a_like_recipe_would_leave_is_no_misfit(global_model, new_spectra):
+    noisier = new_spectra * (1 + 0.5 * SIGMA * np.random.default_rng(0).standard_normal(new_spectra.shape))
+    assert not any("chi-squared" in (reason or "") for reason in global_model.check(noisier))
+
+
 def test_an_array_on_disk_gives_in_blocks_what_each_row_gives_alone(global_model, global_data):
     posterior, last = global_model.posterior(global_data["spectrum"]), global_data["spectrum"][2999]
     np.testing.assert_allclose(posterior.mean(), global_model.predict(global_data["spectrum"]))

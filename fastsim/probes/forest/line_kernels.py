@@ -77,9 +77,9 @@ def _scale_pieces(
         store(ramps, 3 * width + i, level - 0.5 * rise)
         store(ramps, 4 * width + i, level + 0.5 * rise)
         store(ramps, 5 * width + i, rise * per_length)
-        # Averaging tau over a bin errs by half its variance there, which a piece wider than the bin hardly adds to.
+        # Averaging tau over a bin errs by half its variance there, to which a wide piece adds only at its ends.
         extent = sqrt(wide * wide + 12.0 * sigma * sigma)
-        store(ramps, 6 * width + i, depth / (extent * (1.0 + extent * extent * extent)))
+        store(ramps, 6 * width + i, depth / extent * (0.1 + 1.0 / (1.0 + extent * extent * extent)))
 
 
 @inline
@@ -161,7 +161,7 @@ def fill_absorption(gas: tuple, grid: tuple, out: np.ndarray) -> None:
     """
     channels = -(-out.shape[1] // LANES) * LANES
     most_bins = 1
-    while LIGHT_KMS / grid[3] / (most_bins * LANES) > 2 * _FINEST_BIN_KMS:
+    while LIGHT_KMS / max(grid[2], grid[3], 1) / (most_bins * LANES) > 2 * _FINEST_BIN_KMS:
         most_bins *= 2
     width, most = room_for_pieces(gas[0].shape[1]), channels * most_bins
     nodes, pieces, ramps = (

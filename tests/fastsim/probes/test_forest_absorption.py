@@ -79,6 +79,12 @@ def test_gas_beyond_the_band_that_moves_or_spreads_into_it_absorbs():
     np.testing.assert_allclose(absorption(gas, FOREST_MHZ[:500]), whole[:, :500], rtol=0.01, atol=1e-4)
 
 
+def test_two_channels_far_wider_than_the_gas_hold_its_equivalent_width():
+    found = absorption([np.ones((1, 101)), 1, 1e4, 0], np.array([150.0, 450.0]))[0]
+    width_mhz = 1420.405752 / 7 * 100 * 19.5 / 299792.458
+    np.testing.assert_allclose(found, [0.15595e-4 * width_mhz / 300, 0], rtol=0.02, atol=1e-12)
+
+
 def test_descending_channels():
     gas = toy_gas(1, 300)
     np.testing.assert_allclose(absorption(gas, FOREST_MHZ[::-1]), absorption(gas)[:, ::-1], atol=1e-7)
