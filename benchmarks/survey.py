@@ -2,7 +2,7 @@
 
 python -m benchmarks.survey FOLDER [ROWS...]
 
-A million rows need 31 GB in FOLDER. Each cell is "command / Python", with kernels compiled and boxes built.
+A million rows need 23 GB in FOLDER. Each cell is "command / Python", with kernels compiled and boxes built.
 """
 
 import shutil
@@ -72,6 +72,15 @@ def datasets(probe, rows, home):
     yield "plot", typed("fastsim", "plot", path, "-o", figure), warm(lambda: fastsim.plot(data, figure), rows)
 
 
+def predict(model, observations):
+    """About one good observation in a million is refused. Its block is then answered without it."""
+    try:
+        model.predict(observations)
+    except learners.RefusedError as error:
+        print(error, flush=True)
+        predict(model, np.delete(observations, error.observation, axis=0))
+
+
 def models(probe, rows, home):
     path, out = home / probe, home / f"{probe}-model"
     if rows >= FIT_ROWS:
@@ -87,7 +96,7 @@ def models(probe, rows, home):
     if rows <= (FIT_ROWS if probe == "global" else 1):  # the command takes one forest observation
         np.save(home / "sky.npy", stored[:])
         by_command = typed("learners", "predict", out, home / "sky.npy", "--figure", home / "figure.png")
-    by_python = warm(lambda: [model.predict(stored[block].reshape(shape)) for block in in_blocks(rows)], rows)
+    by_python = warm(lambda: [predict(model, stored[block].reshape(shape)) for block in in_blocks(rows)], rows)
     yield "predict", by_command, by_python
 
 
@@ -109,13 +118,13 @@ def main(folder, *sizes):
                 first_runs(home)
                 for probe in OBSERVED:
                     fastsim.generate(probe, home / probe, 1, quiet=True)
-                    fastsim.generate(probe, home / probe, 2, quiet=True)
                 continue
             cells = list(functions(rows))
             for probe in OBSERVED:
                 found = [*datasets(probe, rows, home), *models(probe, rows, home)]
                 cells += [(f"{probe}: {name}", *times) for name, *times in found]
                 shutil.rmtree(home / probe)
+                print(f"{rows:,} rows of {probe}: {found}", file=sys.stderr, flush=True)
             for name, *times in cells:
                 table[name][rows] = " / ".join(times)
     print("| rows | " + " | ".join(f"{rows:,}" for rows in sizes) + " |\n" + "|---" * (1 + len(sizes)) + "|")

@@ -23,6 +23,7 @@ from fastsim.store.shards import write_shard
 
 _CHUNK_BYTES = 2**19  # of the widest array: a block of rows stays in the CPU's cache
 _SHARD_BYTES = (2**24, 2**29)
+_SHARD_S = 0.25  # of work that makes a shard, however few bytes are stored of it
 _SHARDS_WANTED = 256  # enough to keep 64 workers busy to the end
 _FILL_ROWS, _MOST_CHUNKS_PER_FILL = 200, 4
 _FILLS_PER_DRAW = 16  # of parameters
@@ -142,10 +143,11 @@ def check_count(name: str, value: Any, least: int, most: int) -> int:
     return int(value)
 
 
-def _shard_edges(rows: int, shard_rows: int | None, row_bytes: int, chunk_rows: int) -> np.ndarray:
+def _shard_edges(rows: int, shard_rows: int | None, row_bytes: int, row_seconds: float, chunk_rows: int) -> np.ndarray:
     if shard_rows is None:
-        shard_bytes = np.clip(rows * row_bytes / _SHARDS_WANTED, *_SHARD_BYTES)
-        shard_rows = chunk_rows * int(np.ceil(shard_bytes / row_bytes / chunk_rows))
+        fewest = min(_SHARD_BYTES[0] / row_bytes, _SHARD_S / row_seconds)
+        wanted = np.clip(rows / _SHARDS_WANTED, fewest, _SHARD_BYTES[1] / row_bytes)
+        shard_rows = chunk_rows * int(np.ceil(wanted / chunk_rows))
     if rows > _MOST_SHARDS * check_count("rows per shard", shard_rows, 1, designs.MOST_POINTS):
         raise InputError(f"{rows:,} rows in shards of {shard_rows:,} pass the limit of {_MOST_SHARDS:,} shards")
     return np.append(np.arange(0, rows, shard_rows), rows)
@@ -181,7 +183,8 @@ def plan(
     }
     widest = max(array.row_bytes for array in probe.arrays.values())
     chunk_rows = int(np.clip(16 * round(_CHUNK_BYTES / widest / 16), 16, 1024))
-    edges = _shard_edges(rows, shard_rows, sum(array.row_bytes for array in arrays.values()), chunk_rows)
+    row_bytes = sum(array.row_bytes for array in arrays.values())
+    edges = _shard_edges(rows, shard_rows, row_bytes, probe.row_seconds, chunk_rows)
     fixed_total = rows if table or recipe.design not in designs.OPEN_ENDED else None
     identity = hashlib.sha256(repr((recipe.model_dump_json(), seed, probe.input_digest, fixed_total)).encode())
     identity.update(b"".join(name.encode() + values.tobytes() for name, values in table.items()))

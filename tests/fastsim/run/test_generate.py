@@ -55,6 +55,10 @@ def test_memory_does_not_grow_with_the_shard(tmp_path):
     assert peaks[2] < 1.3 * peaks[1]
 
 
+def test_a_long_job_that_stores_little_has_work_for_64_workers(tmp_path):
+    assert plan("forest", tmp_path, 400_000, 0, None, {"arrays": "noisy_power"}, None).manifest.shard_count >= 64
+
+
 def test_a_table_spreads_rows_over_its_lines_in_order(tmp_path):
     (tmp_path / "p.csv").write_text("t_z0;J_Z0\n5,5;10\n6;11\n7;12\n")
     data = make("global", tmp_path / "d", 9, params=tmp_path / "p.csv", channels=16)
