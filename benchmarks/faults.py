@@ -44,9 +44,10 @@ def start(out, *words, **options):
 
 
 def kills(home):
-    seconds, rng, same, struck = generate(home / "whole", *JOB), random.Random(0), 0, 0
+    job = [*JOB, "--workers", 2]
+    seconds, rng, same, struck = generate(home / "whole", *job), random.Random(0), 0, 0
     while struck < RUNS:
-        driver = start(home / "broken", *JOB)
+        driver = start(home / "broken", *job)
         time.sleep(rng.uniform(0.3, 1) * seconds)
         with suppress(psutil.NoSuchProcess, IndexError):
             workers = [child for child in driver.children() if "spawn_main" in " ".join(child.cmdline())]
