@@ -131,8 +131,8 @@ def free_bytes(folder: Path) -> int:
     return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
 
 
-def check_room(job: Job) -> None:
-    needed = disk_bytes(job, missing_shards(job.folder, job.manifest))
+def check_room(job: Job, numbers: list[int]) -> None:
+    needed = disk_bytes(job, numbers)
     reclaimed = sum(path.stat().st_size for path in _leftovers(job.folder) + list(job.scratch.glob("*.npy")))
     if needed > (free := free_bytes(job.folder) + reclaimed):
         raise InputError(
@@ -152,9 +152,8 @@ def unsound_shards(job: Job) -> list[int]:
     return [number for number, shard in shards if number in missing or not _opens(job.folder, job.manifest, shard)]
 
 
-def is_complete(job: Job) -> bool:
-    is_published = not (job.folder / UNFINISHED).exists() and _published_rows(job.folder) == job.manifest.rows
-    return is_published and not unsound_shards(job)
+def is_published(job: Job) -> bool:
+    return not (job.folder / UNFINISHED).exists() and _published_rows(job.folder) == job.manifest.rows
 
 
 def sweep(folder: Path) -> None:

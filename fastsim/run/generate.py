@@ -89,8 +89,8 @@ def generate(
     check_workers(workers, client)
     wanted = plan(recipe, Path(out), rows, seed, params, settings, shard_rows)
     job = folder.continued(wanted)
-    if not folder.is_complete(job):
-        folder.check_room(job)
+    if (numbers := folder.unsound_shards(job)) or not folder.is_published(job):
+        folder.check_room(job, numbers)
         with claimed(job.folder):
             job = folder.continued(wanted)  # another run may have come between
             complete(job, folder.unsound_shards(job), workers, client, quiet)

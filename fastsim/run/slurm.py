@@ -116,13 +116,14 @@ def submit(
     job = folder.continued(wanted)
     if "\\" in str(job.folder):
         raise InputError(f"{out}: SLURM cannot write logs to a path with a backslash; choose another folder")
-    if folder.is_complete(job):
+    missing = folder.unsound_shards(job)
+    if not missing and folder.is_published(job):
         return Submission([], "", "")
     if dry_run:
-        return _scripts(job, folder.unsound_shards(job), tasks)
+        return _scripts(job, missing, tasks)
     if not shutil.which("sbatch"):
         raise RunError("sbatch was not found; run this on a SLURM login node, or use fastsim generate")
-    folder.check_room(job)
+    folder.check_room(job, missing)
     with claimed(job.folder), explaining_full_disk(job.folder):
         job = folder.continued(wanted)
         missing = folder.unsound_shards(job)

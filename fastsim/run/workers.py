@@ -6,7 +6,7 @@ from fastsim.run.machine import available_cpus, available_memory_bytes, raise_op
 
 PROCESS_BYTES = 300_000_000  # Python, Numba and Dask, while compiling
 START_UP_S = 2.0  # of a local cluster
-_SHARD_S = 3e-3
+_SHARD_OVERHEAD_S = 3e-3
 _FILES_PER_WORKER = 24  # pipes and sockets in the driver
 _WORKERS_PER_CPU = 2  # a second one computes while the first waits for the disk
 
@@ -19,7 +19,7 @@ def worker_bytes(job: Job) -> int:
 def core_seconds(job: Job, numbers: list[int]) -> float:
     """About how long one core takes over these shards, with what they need first."""
     preparing_s = len(job.probe.preparations(job.scratch)) * job.probe.preparation_seconds
-    return preparing_s + job.manifest.rows_in(numbers) * job.probe.row_seconds + len(numbers) * _SHARD_S
+    return preparing_s + job.manifest.rows_in(numbers) * job.probe.row_seconds + len(numbers) * _SHARD_OVERHEAD_S
 
 
 def check_workers(wanted: int | None, client: object = None) -> None:

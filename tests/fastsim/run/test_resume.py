@@ -149,6 +149,13 @@ def test_too_little_disk_is_refused_at_the_start(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_truncated_shard_counts_towards_the_disk_that_is_needed(copy, monkeypatch):
+    os.truncate(min(copy.glob("shards/*")), 5000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(10**6))
+    with pytest.raises(fastsim.InputError, match=r"1\.0 MB is free"):
+        fastsim.generate("global", copy, 3000, **SMALL)
+
+
 def test_a_disk_that_fills_leaves_a_resumable_dataset(tmp_path, global_data, client, monkeypatch):
     write, room = os.pwrite, [4 * 10**6]
 
