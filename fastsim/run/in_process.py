@@ -19,6 +19,7 @@ def write_in_process(job: Job, numbers: list[int], quiet: bool) -> None:
             prepare()
         next(job.blocks(Shard(0, 1)))
         thread = stack.enter_context(ThreadPoolExecutor(1))
+        thread.submit(int).result()  # a thread that Ctrl-C meets as it starts is never waited for, so it starts idle
         stack.callback(stop.set)
         stack.enter_context(progress)
         for number in numbers:
