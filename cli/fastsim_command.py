@@ -108,7 +108,7 @@ def _recipe(arguments: argparse.Namespace) -> None:
             spectra = fastsim.read_spectra(
                 arguments.like, several=recipe.probe == "forest", **reading_options(arguments)
             )
-            hours, recipe = recipe.hours, fastsim.recipe_like(recipe, spectra, match_noise="hours" not in settings)
+            hours, recipe = recipe.hours, fastsim.recipe_like(recipe, spectra, keep=settings)
             if recipe.hours != hours:
                 fastsim.say(
                     f"hours = {recipe.hours:g} gives the noise that the file has; --set hours=H overrides that."
@@ -163,7 +163,9 @@ def _parser() -> Commands:
     recipe.add_argument("name", nargs="?", help="a built-in name or a TOML file")
     recipe.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override a key")
 
-    recipe.add_argument("--like", type=Path, metavar="FILE", help="take the channels, flags and noise of this spectrum")
+    recipe.add_argument(
+        "--like", type=Path, metavar="FILE", help="take the channels, flags, noise and source of this file"
+    )
     add_reading_options(recipe)
 
     plot = parser.command("plot", _plot, "draw a gallery and summary of a dataset")

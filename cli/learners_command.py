@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,13 @@ import fastsim
 import learners
 
 from .observation_commands import add_observation_commands
-from .running import DEFAULT_DATASETS, Commands, draw, print_table, whole_number
+from .running import DEFAULT_DATASETS, Commands, draw, list_of, print_table, whole_number
 
 
 def _add_memory(parser: argparse.ArgumentParser, memory: str = "1GB") -> None:
     parser.add_argument(
         "--memory", default=memory, metavar="SIZE", help=f"most data to hold at once (default: {memory})"
     )
-
-
-def _list_of(kind: Callable[[str], Any]) -> Callable[[str], list]:
-    return lambda text: [kind(word.strip()) for word in text.split(",")]
 
 
 def _add_fit_options(parser: argparse.ArgumentParser, memory: str = "1GB") -> None:
@@ -185,9 +181,9 @@ def _parser() -> Commands:
 
     compare = parser.command("compare", _compare, "fit several models, and compare scores, time and memory")
     compare.add_argument("dataset", type=Path, metavar="DIR")
-    compare.add_argument("--models", type=_list_of(str), metavar="A,B", help="default: all that stream")
+    compare.add_argument("--models", type=list_of(str), metavar="A,B", help="default: all that stream")
     compare.add_argument(
-        "--rows", type=_list_of(whole_number), default=[], metavar="N,M", help="sizes for learning curves"
+        "--rows", type=list_of(whole_number), default=[], metavar="N,M", help="sizes for learning curves"
     )
     compare.add_argument("--test", type=Path, metavar="DIR", help="score on this dataset, not on the held-out rows")
     compare.add_argument("-o", "--out", type=Path, metavar="FOLDER", help="default: models/DIR-comparison")

@@ -9,7 +9,7 @@ from pathlib import Path
 import fastsim
 import learners
 
-from .running import Commands, add_reading_options, draw, print_table, reading_options, whole_number
+from .running import Commands, add_reading_options, draw, list_of, print_table, reading_options, whole_number
 
 
 def _new_folder(wanted: Path | None, default: Path) -> Path:
@@ -47,7 +47,8 @@ def _sample(arguments: argparse.Namespace) -> None:
 
 def _predict(arguments: argparse.Namespace) -> None:
     model = learners.load(arguments.model)
-    answers = learners.answer_files(model, arguments.files, first=arguments.first, **reading_options(arguments))
+    options = {name: getattr(arguments, name) for name in ("first", "source_redshift", "off_source", "least_x_hi")}
+    answers = learners.answer_files(model, arguments.files, **options, **reading_options(arguments))
     if arguments.json:
         results = [answer.as_dict() for answer in answers]
         print(json.dumps(results[0] if len(results) == 1 else results, indent=1))
@@ -69,6 +70,10 @@ def add_observation_commands(parser: Commands) -> None:
     predict.add_argument("files", type=Path, nargs="+", metavar="FILE", help="forest sightlines make one observation")
     add_reading_options(predict)
     predict.add_argument("--first", type=whole_number, metavar="N", help="take only the first N spectra or sightlines")
+    add = predict.add_argument_group("forest").add_argument
+    add("--source-redshift", type=list_of(float), metavar="Z,Z", help="one for all sightlines, or one for each")
+    add("--off-source", action="append", default=[], metavar="FILE", help="blank sky; once, or once for each FILE")
+    add("--least-x-hi", type=float, metavar="X", help="the least x_hi that the limit assumes (default: 0.1)")
     predict.add_argument("--json", action="store_true", help="print one JSON object, or a list for several spectra")
     predict.add_argument("--figure", type=Path, metavar="PATH", help="of the first observation (default: FILE-fit.png)")
     predict.add_argument("--no-figure", action="store_true")

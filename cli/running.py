@@ -33,6 +33,13 @@ def whole_number(text: str) -> int:
     raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
 
 
+def list_of(kind: Callable[[str], Any]) -> Callable[[str], list]:
+    def list_with_commas(text: str) -> list:  # argparse names the function in its error
+        return [kind(word.strip()) for word in text.split(",")]
+
+    return list_with_commas
+
+
 def print_table(rows: Iterable[Sequence[object]]) -> None:
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

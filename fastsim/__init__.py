@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from fastsim.lazy import lazy_names
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __getattr__, __all__ = lazy_names(
     __name__,
@@ -20,12 +20,16 @@ __getattr__, __all__ = lazy_names(
         "errors": ("DamagedShardError", "InputError", "OverBudgetError", "RunError"),
         "files": ("LOCK", "claimed", "written_whole"),
         "probes.forest.absorption": ("forest_absorption",),
-        "probes.forest.instrument": ("ForestInstrument",),
+        "probes.forest.contrasts": ("CONTRAST_NAMES", "forest_contrasts"),
+        "probes.forest.faults": ("plateau_noise", "without_shared_faults"),
+        "probes.forest.sightlines": ("as_sightlines",),
+        "probes.forest.instrument": ("ForestInstrument", "beyond_source"),
         "probes.forest.summaries": ("ForestSummaries",),
         "probes.global_signal.model": ("global_signal", "global_spectrum"),
         "progress": ("Progress", "format_bytes", "format_seconds", "say"),
         "recipes": ("BUILT_IN", "load_recipe", "parse_setting", "recipe_differences", "recipe_toml"),
         "run.array_tasks": ("finish_tasks", "run_task"),
+        "run.job": ("stored_job",),
         "run.slurm": ("submit",),
         "run.verify": ("repair", "verify"),
         "run.estimate": ("Estimate", "estimate"),

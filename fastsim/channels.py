@@ -8,6 +8,7 @@ from fastsim.spectra_files import Spectra
 
 _SMOOTH_ORDER = 7
 _MOST_CHANNELS = 2**22
+LIKE_CURE = "make a recipe for it with fastsim recipe NAME --like FILE, and fit a model to that"
 
 
 def lattice(spectra: Spectra) -> tuple[np.ndarray, np.ndarray, float]:
@@ -33,6 +34,11 @@ def smooth(frequency_mhz: np.ndarray, spectrum: np.ndarray, at_mhz: np.ndarray) 
     return np.exp(Chebyshev.fit(np.log(frequency_mhz[used]), np.log(spectrum[used]), order)(np.log(at_mhz)))
 
 
+def check_not_wider(spectra: Spectra, channel_mhz: float, wanted_mhz: float) -> None:
+    if channel_mhz > 1.01 * wanted_mhz:
+        raise InputError(f"{spectra.path} has wider channels than the model's {wanted_mhz:.6g} MHz; {LIKE_CURE}")
+
+
 def on_channels(spectra: Spectra, wanted_mhz: np.ndarray) -> np.ndarray:
     """The spectra on these even channels, averaging finer ones. A band that is not covered is refused."""
     if spectra.frequency_mhz is None:
@@ -42,14 +48,12 @@ def on_channels(spectra: Spectra, wanted_mhz: np.ndarray) -> np.ndarray:
             )
         return spectra.values
     (frequency, values, rounding), width = lattice(spectra), wanted_mhz[1] - wanted_mhz[0]
-    cure = "make a recipe for it with fastsim recipe NAME --like FILE, and fit a model to that"
     if frequency[0] > wanted_mhz[0] + 0.51 * width or frequency[-1] < wanted_mhz[-1] - 1.01 * width:
         raise InputError(
             f"{spectra.path} covers {frequency[0]:.6g} to {frequency[-1]:.6g} MHz, not the model's band, "
-            f"{wanted_mhz[0]:.6g} to {wanted_mhz[-1]:.6g} MHz; {cure}"
+            f"{wanted_mhz[0]:.6g} to {wanted_mhz[-1]:.6g} MHz; {LIKE_CURE}"
         )
-    if frequency[1] - frequency[0] > 1.01 * width:
-        raise InputError(f"{spectra.path} has wider channels than the model's {width:.6g} MHz; {cure}")
+    check_not_wider(spectra, frequency[1] - frequency[0], width)
     target = np.floor((frequency - wanted_mhz[0]) / width + 0.501).astype(int)
     inside = (target >= 0) & (target < len(wanted_mhz))
     frequency, values, target = frequency[inside], values[:, inside], target[inside]

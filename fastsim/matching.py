@@ -1,47 +1,88 @@
 """A recipe for the channels, flags and noise of a file."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from fastsim.channels import as_absorption, in_kelvin, lattice, smooth, white_noise
+from fastsim.channels import in_kelvin, lattice, smooth, white_noise
 from fastsim.errors import InputError
+from fastsim.progress import say
 from fastsim.recipes import RecipeSource, load_recipe
 from fastsim.settings import Recipe
 from fastsim.spectra_files import Spectra
 
 _SAME_NOISE = 1.15  # a measured noise within this factor of the recipe's leaves the recipe as it is
+_NO_NOISE = 1e-2  # of the recipe's: a mock without noise says nothing of it
 
 
-def recipe_like(source: RecipeSource, spectra: Spectra, *, match_noise: bool = True) -> Recipe:
-    """The recipe with the file's channels and flags and, if its noise is another, the hours that give that noise."""
+def _with(recipe: Recipe, settings: dict[str, Any], keep: Collection[str]) -> Any:
+    return load_recipe(recipe, {key: value for key, value in settings.items() if key not in keep})
+
+
+def _hours(recipe: Any, excess: float) -> dict[str, float]:
+    """That give `excess` times the recipe's noise."""
+    if 1 / _SAME_NOISE < excess < _SAME_NOISE or not excess > _NO_NOISE:
+        return {}
+    return {"hours": min(1e7, float(f"{recipe.hours / excess**2:.3g}"))}
+
+
+def _global_like(recipe: Any, spectra: Spectra, frequency: np.ndarray, values: np.ndarray, keep: set[str]) -> Recipe:
+    if "hours" in keep or not recipe.noise:
+        return recipe
+    if np.nanmin(in_kelvin(spectra, values)) <= 0:
+        raise InputError(
+            f"{spectra.path}: a sky temperature is not positive; give flagged channels a weight of 0 or NaN"
+        )
+    ratios = values[:64] / [smooth(frequency, spectrum, frequency) for spectrum in values[:64]]
+    return load_recipe(recipe, _hours(recipe, np.mean(white_noise(ratios)) / recipe.build(0).noise_fraction))
+
+
+def _forest_like(recipe: Any, spectra: Spectra, frequency: np.ndarray, values: np.ndarray, keep: set[str]) -> Recipe:
+    from fastsim.probes.forest import matching
+    from fastsim.probes.forest.instrument import ForestInstrument
+
+    values = values[: matching.MOST_MEASURED]
+    source = matching.source_settings(spectra, frequency, values)
+    residuals = matching.relative_residuals(spectra, values)
+    if not recipe.sources:
+        recipe = _with(recipe, source, keep)
+    logs = np.log(np.fmax(matching.radiometer_noise(residuals), 1e-300))
+    nominal = np.median(ForestInstrument(recipe, frequency).noise_rms)
+    if logs.min() < np.log(_NO_NOISE * nominal):
+        return recipe
+    if not recipe.sources:
+        recipe = _with(recipe, _hours(recipe, np.exp(logs.mean()) / nominal), keep)
+    if recipe.instrument == "ideal":
+        return recipe
+    measured = matching.measured_systematics(residuals, recipe.channel_khz / 1e3)
+    if measured:
+        sizes = ", ".join(f"{key} {size:g}" for key, size in measured.items())
+        say(f"{spectra.path} shows {sizes}. The ranges in [systematics] hold these, and anything cleaner.")
+    spread = np.exp(np.abs(logs - logs.mean()).max())
+    return _with(recipe, matching.widened_systematics(recipe.systematics, measured, spread), keep)
+
+
+def recipe_like(
+    source: RecipeSource, spectra: Spectra, *, match_noise: bool = True, keep: Collection[str] = ()
+) -> Recipe:
+    """The recipe with the file's channels and flags and, if its noise is another, the hours that give that noise.
+
+    A forest recipe also takes the source's power law and the sizes of the telescope's faults. Of what is measured,
+    the dotted keys in `keep` stay as they are, and so do the hours without `match_noise`.
+    """
     recipe: Any = load_recipe(source)
+    kept = {key.strip().casefold() for key in keep} | (set() if match_noise else {"hours"})
     frequency, values, _ = lattice(spectra)
     flagged = np.isnan(values)
     always = flagged.all(axis=0)
     settings: dict[str, Any] = {"channels": len(frequency), "rfi.flagged_channels": np.flatnonzero(always).tolist()}
     settings["rfi.flagged_fraction"] = min(0.5, round(float(flagged[:, ~always].mean()), 4))
     if recipe.probe == "global":
-        recipe = load_recipe(recipe, settings | {"band_mhz": [round(float(f), 9) for f in frequency[[0, -1]]]})
-        if not (match_noise and recipe.noise):
-            return recipe
-        if np.nanmin(in_kelvin(spectra, values)) <= 0:
-            raise InputError(
-                f"{spectra.path}: a sky temperature is not positive; give flagged channels a weight of 0 or NaN"
-            )
-        ratios = values[:64] / [smooth(frequency, spectrum, frequency) for spectrum in values[:64]]
-        excess = np.mean(white_noise(ratios)) / recipe.build(0).noise_fraction
-    else:
-        from fastsim.probes.forest.instrument import ForestInstrument
-
-        step = frequency[1] - frequency[0]
-        settings |= {"channel_khz": round(1e3 * step, 6), "first_channel_mhz": round(float(frequency[0]), 9)}
-        recipe = load_recipe(recipe, settings)
-        if not match_noise or recipe.sources:
-            return recipe
-        flux = 1 - as_absorption(spectra, values, None)
-        relative = white_noise(flux / np.nanmedian(flux, axis=1, keepdims=True))
-        excess = np.mean(relative) / np.median(ForestInstrument(recipe, frequency).noise_rms)
-    if 1 / _SAME_NOISE < excess < _SAME_NOISE or not excess > 1e-2:  # a mock without noise says nothing
-        return recipe
-    return load_recipe(recipe, {"hours": min(1e7, float(f"{recipe.hours / excess**2:.3g}"))})
+        settings["band_mhz"] = [round(float(f), 9) for f in frequency[[0, -1]]]
+        return _global_like(load_recipe(recipe, settings), spectra, frequency, values, kept)
+    settings["channel_khz"] = round(1e3 * (frequency[1] - frequency[0]), 6)
+    settings["first_channel_mhz"] = round(float(frequency[0]), 9)
+    if recipe.instrument == "realistic":  # whose models take any flags
+        settings["rfi.flagged_fraction"] = recipe.rfi.flagged_fraction
+    return _forest_like(load_recipe(recipe, settings), spectra, frequency, values, kept)

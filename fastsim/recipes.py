@@ -25,11 +25,12 @@ BUILT_IN: dict[str, tuple[str, dict[str, Any]]] = {
         "The flattened trough and five-term foreground of EDGES, on its band.",
         {"probe": "global", "signal": "trough", "foreground": "edges", "band_mhz": (50, 100), "channels": 128},
     ),
-    "forest": ("The 21-cm forest, physically consistent.", {"probe": "forest"}),
+    "forest": ("The 21-cm forest, physically consistent, on a telescope with real faults.", {"probe": "forest"}),
     "forest-paper": (
         "The 21-cm forest as in the published data of Patil et al.",
         {
             "probe": "forest",
+            "instrument": "ideal",
             "polarisations": 1,
             "igm": {"model_scatter": 0, "stretch_by_h": True, "transverse_velocity": True, "velocity_scale": 6.7},
         },
@@ -56,7 +57,8 @@ def _validate(values: dict[str, Any], origin: str, folder: Path) -> Recipe:
         raise InputError(f'{origin}: the key probe is missing; add probe = "global" or probe = "forest"')
     try:
         probe = known_name(str(values[key]), PROBES, "probe")
-        return PROBES[probe].model_validate({**values, key: probe}, context={"folder": folder})
+        values = PROBES[probe].with_stored_meaning({**values, key: probe})
+        return PROBES[probe].model_validate(values, context={"folder": folder})
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(str(part) for part in first["loc"])

@@ -75,6 +75,11 @@ class Recipe(Settings):
     arrays: tuple[str, ...] | None = Field(None, description="The arrays to store beside params. Default: all.")
     priors: dict[str, Range] = Field({}, description="[low, high] of each parameter; one number fixes it.")
 
+    @classmethod
+    def with_stored_meaning(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """The values of a recipe, with any that its writer took for granted and that are not today's defaults."""
+        return values
+
     @field_validator("arrays", mode="before")
     @classmethod
     def _split_names(cls, names: Any) -> Any:

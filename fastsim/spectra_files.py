@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,8 @@ UNITS |= {"flux": ("flux", 1.0), "absorption": ("absorption", 1.0)}
 _FREQUENCY = r"freq|^nu\b|^nu_|^\W*[kmg]?hz\W*$|^ν"  # noqa: RUF001
 _WEIGHT, _FLAG = r"weight|^wt?s?\d*$|^wgt|valid|good|unflag", r"(?<!un)flag|^mask"
 _DERIVED = r"res|model|fit|err|unc|sig(?!nal)|rms|noise|std|foreground|^chan|index|^z$|redshift"
+_ERROR, _OF_A_FIT = r"err|unc|sig(?!nal)|rms|noise|std", r"res|model|fit"
+_OFF_SOURCE = r"(?<![a-z])(off(?!set)|blank)"
 # In order of preference.
 _OBSERVED = (
     r"noisy_absorption",
@@ -36,6 +39,10 @@ class Spectra:
     frequency_mhz: np.ndarray | None
     values: np.ndarray
     unit: str | None  # K, mJy, flux or absorption; None where neither the file nor the user says
+    # The forest's only, from error or weight columns, columns of blank sky, and a dataset's recipe.
+    errors: np.ndarray | None = None  # like `values`; from weights, only their ratios mean anything
+    off_source: np.ndarray | None = None  # (spectra of blank sky, channels)
+    source_redshift: np.ndarray | None = None  # (spectra,)
 
 
 def _unit_in(name: str, known: Sequence[str]) -> str | None:
@@ -77,6 +84,47 @@ def _in_mhz(frequency: np.ndarray, unit: str | None) -> np.ndarray:
     )
 
 
+def _table(columns: list[Column], channels: int | None, unit: str | None = None) -> np.ndarray:
+    """(spectra, channels). With `unit`, columns that state another of the same kind are brought to it."""
+    parts = []
+    for column in columns:
+        own, values = _unit_in(column.name, list(UNITS)), np.atleast_2d(column.read())
+        if unit and own and "flux" not in (own, unit):
+            if UNITS[own][0] != UNITS[unit][0]:
+                raise ValueError(f"{column.name!r} is in {own}, and the spectrum in {unit}")
+            values = values * (UNITS[own][1] / UNITS[unit][1])
+        parts.append(values if channels in (None, values.shape[1]) else values.T)
+    return np.vstack(parts)
+
+
+def _belonging(marks: list[Column], chosen: list[Column], offered: list[Column], kind: str) -> list[Column]:
+    """The weights, flags or errors of the chosen spectra: one column for all, or one for each that the file offers."""
+    if len(marks) in (0, 1, len(chosen)):
+        return marks
+    if len(marks) != len(offered) or not all(column in offered for column in chosen):
+        raise ValueError(f"it is not clear which {kind} go with which spectrum; keep one column of them for each")
+    return [marks[offered.index(column)] for column in chosen]
+
+
+def _forest_errors(path: Path, errors: list[Column], weights: list[Column], shape: tuple, unit: str | None) -> Any:
+    """From error columns or else from weights, as 1 / variance; None if the weights only flag."""
+    if errors:
+        table = _table(errors, shape[1], unit)
+        if (table < 0).any() or np.mean(table > 0) < 0.5:
+            raise ValueError(f"{errors[0].name!r} must be positive in most channels; 0 or NaN flags one")
+        if weights:
+            say(f"{path}: channels are weighed by {errors[0].name!r}, so {weights[0].name!r} only flags them.")
+    elif weights and len(np.unique((table := _table(weights, shape[1]))[table > 0])) > 1:
+        table = np.where(table > 0, table, np.nan) ** -0.5
+    else:
+        return None
+    return np.broadcast_to(np.where(np.isfinite(table) & (table > 0), table, np.nan), shape)
+
+
+def _is_usable(values: np.ndarray) -> bool:
+    return not (np.isinf(values).any() or (np.isfinite(values).sum(axis=1) < LEAST_CHANNELS).any())
+
+
 def _assemble(
     path: Path, columns: list[Column], column: str | None, unit: str | None, frequency_unit: str | None, several: bool
 ) -> Spectra:
@@ -86,8 +134,15 @@ def _assemble(
     if not axis and len(columns) > 1 and (first := columns[0].read()).ndim == 1 and looks_like_frequency(first):
         axis = columns[:1]
     others = [c for c in columns if c not in axis + weights + flags]
-    chosen = _observed(others, column, several)
-    if len(others) > len(chosen) and not column:
+    errors = [c for c in matching(others, _ERROR) if several and c not in matching(others, _OF_A_FIT)]
+    blank = [c for c in matching(others, _OFF_SOURCE) if several and c not in errors]
+    offered = [c for c in others if c not in errors + blank]
+    if not offered:  # a file of blank sky
+        offered, blank = blank, []
+    chosen = _observed(others if column else offered, column, several)
+    errors, blank = ([c for c in some if c not in chosen] for some in (errors, blank))
+    errors = [c for c in errors if not (blank and matching([c], _OFF_SOURCE))]
+    if len(others) > len(chosen + errors + blank) and not column:
         names = ", ".join(repr(c.name) for c in chosen[:3]) + ", ..." * (len(chosen) > 3)
         say(f"{path}: the spectrum is taken from {names}.")
     values, units = np.vstack([c.read() for c in chosen]), {_unit_in(c.name, list(UNITS)) for c in chosen}
@@ -96,23 +151,30 @@ def _assemble(
     frequency = axis[0].read() if axis else None
     if frequency is not None and values.shape[1] != frequency.size:
         values = values.T
+    stated_unit = _agreed(units.pop(), unit, list(UNITS), "--unit")
+    weights, flags = (_belonging(marks, chosen, offered, "weights or flags") for marks in (weights, flags))
+    errors = _belonging(errors, chosen, offered, "errors")
+    sigmas = _forest_errors(path, errors, weights, values.shape, stated_unit) if several else None
+    values = values if sigmas is None else np.where(np.isnan(sigmas), np.nan, values)
     for marks, is_good in (weights, lambda weight: weight > 0), (flags, lambda flag: flag == 0):
-        if len(marks) not in (0, 1, len(chosen)):
-            raise ValueError("it is not clear which weights or flags go with which spectrum; keep one of each for each")
         if marks and (good := is_good(np.vstack([mark.read() for mark in marks]))).mean() < 0.5:
             raise ValueError(f"{marks[0].name!r} flags most channels; a bad one has a weight of 0 or a flag of 1")
         values = np.where(good, values, np.nan) if marks else values
-    if np.isinf(values).any() or (np.isfinite(values).sum(axis=1) < LEAST_CHANNELS).any():
+    if not _is_usable(values):
         raise ValueError(f"each spectrum needs {LEAST_CHANNELS} or more unflagged channels, and finite values")
-    standard, factor = UNITS.get(_agreed(units.pop(), unit, list(UNITS), "--unit") or "", (None, 1.0))
-    if frequency is None:
-        return Spectra(path, None, values * factor, standard)
-    stated = _unit_in(axis[0].name, list(TO_MHZ))
-    frequency = _in_mhz(frequency, _agreed(stated, frequency_unit, list(TO_MHZ), "--frequency-unit"))
-    order = np.argsort(frequency)
-    if len(order) != values.shape[1] or not np.diff(frequency[order]).all():
-        raise ValueError("each channel needs a frequency of its own")
-    return Spectra(path, frequency[order], values[:, order] * factor, standard)
+    order = np.arange(values.shape[1])
+    if frequency is not None:
+        stated = _unit_in(axis[0].name, list(TO_MHZ))
+        frequency = _in_mhz(frequency, _agreed(stated, frequency_unit, list(TO_MHZ), "--frequency-unit"))
+        frequency = frequency[order := np.argsort(frequency)]
+        if len(order) != values.shape[1] or not np.diff(frequency).all():
+            raise ValueError("each channel needs a frequency of its own")
+    standard, factor = UNITS.get(stated_unit or "", (None, 1.0))
+    off_source = _table(blank, len(order), stated_unit) if blank else None
+    if off_source is not None and (off_source.shape[1] != len(order) or not _is_usable(off_source)):
+        raise ValueError(f"each off-source spectrum needs the same channels, {LEAST_CHANNELS} or more of them finite")
+    extras = (None if table is None else table[:, order] * factor for table in (sigmas, off_source))
+    return Spectra(path, frequency, values[:, order] * factor, standard, *extras)
 
 
 def _from_dataset(path: Path, row: int) -> Spectra:
@@ -121,7 +183,11 @@ def _from_dataset(path: Path, row: int) -> Spectra:
     if name is None or not 0 <= row < len(data) // data.group_size:
         raise InputError(f"{path} has no observed spectrum number {row}")
     values = data[name][row * data.group_size : (row + 1) * data.group_size].astype(float)
-    return Spectra(path, data["frequency_mhz"], values, "absorption" if data.recipe.probe == "forest" else "K")
+    recipe: Any = data.recipe
+    if recipe.probe != "forest":
+        return Spectra(path, data["frequency_mhz"], values, "K")
+    redshift = np.resize(recipe.source_redshifts(), len(values))
+    return Spectra(path, data["frequency_mhz"], values, "absorption", source_redshift=redshift)
 
 
 def read_spectra(
@@ -135,7 +201,8 @@ def read_spectra(
 ) -> Spectra:
     """Read a file's spectra, or number `row` of them. For a dataset, `row` counts observations.
 
-    `column` is all or part of a heading. With `several`, many columns may each hold a spectrum.
+    `column` is all or part of a heading. With `several`, as for the forest, many columns may each hold a spectrum,
+    and errors and off-source spectra are read too.
     """
     path = Path(path)
     if path.is_dir() or path.name == "dataset.h5":
@@ -156,4 +223,7 @@ def read_spectra(
         raise InputError(f"{path}: {error}") from None
     if row is not None and not 0 <= row < len(spectra.values):
         raise InputError(f"{path} has no spectrum number {row}; it has {len(spectra.values)}, counted from 0")
-    return spectra if row is None else Spectra(path, spectra.frequency_mhz, spectra.values[row : row + 1], spectra.unit)
+    if row is None:
+        return spectra
+    errors = None if spectra.errors is None else spectra.errors[row : row + 1]
+    return replace(spectra, values=spectra.values[row : row + 1], errors=errors)

@@ -8,7 +8,8 @@ import fastsim
 __getattr__, __all__ = fastsim.lazy_names(
     __name__,
     {
-        "answers": ("answer_files",),
+        "answering": ("answer_files",),
+        "forest.verdict": ("Verdict", "verdicts"),
         "guard": ("RefusedError",),
         "comparison": ("compare",),
         "mcmc.sampling": ("sample", "sample_file"),

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from learners.posterior import Posterior
+from learners.posterior import Mixture
 
 
 def _shared(factors: np.ndarray, variance: float) -> np.ndarray:
@@ -12,8 +12,8 @@ def _shared(factors: np.ndarray, variance: float) -> np.ndarray:
     return np.exp(logs.mean() + (logs - logs.mean()) * max(0, 1 - variance / max(logs.var(), variance)))
 
 
-def calibrating_factors(posterior: Posterior, truth: np.ndarray, tails: bool = False) -> np.ndarray:
-    """For `Posterior.widened`: the stretches after which the 68% and 95% intervals hold the truth that often.
+def calibrating_factors(posterior: Mixture, truth: np.ndarray, tails: bool = False) -> np.ndarray:
+    """For `Mixture.widened`: the stretches after which the 68% and 95% intervals hold the truth that often.
 
     With `tails` there are two for each parameter, which can meet both levels; one can only balance them.
     """
@@ -28,7 +28,7 @@ def calibrating_factors(posterior: Posterior, truth: np.ndarray, tails: bool = F
     return np.stack([core, core * _shared(tail, 20 / len(truth))]) if tails else core
 
 
-def jointly_calibrating_factors(posterior: Posterior, truth: np.ndarray) -> np.ndarray:
+def jointly_calibrating_factors(posterior: Mixture, truth: np.ndarray) -> np.ndarray:
     """The stretches that calibrate the marginals, then scaled together to calibrate the joint regions."""
     factors, levels = calibrating_factors(posterior, truth), np.array([0.68, 0.95])
     ranks = np.quantile(posterior.widened(factors).credibility(truth), levels).clip(0.01, 0.999)

@@ -102,7 +102,7 @@ def evaluate(
     model = model if isinstance(model, Model) else load(model)
     split: Split = "test"
     if data is None:
-        data, rows = _training_data(model), model.card["data"]["rows"]
+        data, rows, fresh_noise = _training_data(model), model.card["data"]["rows"], True
     else:
         data, rows = as_dataset(data), None
         model.check_fits(data, fresh_noise)
@@ -116,7 +116,8 @@ def evaluate(
     is_forest = model.parameter_names == ["x_hi", "log_fx"]
     sums, ranks, kept = np.zeros((3, p)), np.zeros((len(LEVELS), p)), list[np.ndarray]()
     joint_ranks, log_density = np.zeros(len(LEVELS)), 0.0
-    for features, truth in model.examples(model.loader(data, split=split, memory=memory, rows=rows), sightlines):
+    loader = model.loader(data, fresh_noise, split=split, memory=memory, rows=rows)
+    for features, truth in model.examples(loader, sightlines):
         prediction = model.learner.predict(features)
         estimate = point_estimate(prediction)
         if count < _KEPT_EXAMPLES:

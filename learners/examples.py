@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 _SPANS_PER_BLOCK = 64
+_LARGEST_BLOCK_BYTES = 2**26
 
 Block = tuple[np.ndarray, np.ndarray]  # features, and parameters scaled so that their priors are [0, 1]
 
@@ -18,6 +19,7 @@ class Examples:
     def __init__(self, folder: Path, memory_bytes: int) -> None:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self.memory_bytes, self.count, self.features, self.targets = memory_bytes, 0, 0, 0
+        self.run = 1  # consecutive rows that share their gas, and so must stay on one side of a split
         self._first = 0
 
     def part(self, start: int, stop: int) -> "Examples":
@@ -29,6 +31,7 @@ class Examples:
     def set_aside(self, one_in: int, most: int = 10_000) -> tuple[Block, "Examples"]:
         """Some rows in memory, to calibrate or validate with, and a view of the others."""
         count = max(2, min(self.count // one_in, most, self.memory_bytes // 8 // self.row_bytes))
+        count = self.run * max(1, count // self.run)
         return self.read(0, count), self.part(count, self.count)
 
     def __len__(self) -> int:
@@ -45,6 +48,11 @@ class Examples:
     @property
     def row_bytes(self) -> int:
         return 4 * (self.features + self.targets)
+
+    @property
+    def block_rows(self) -> int:
+        """As many as can be held and copied a few times."""
+        return max(1, min(self.memory_bytes // 6, _LARGEST_BLOCK_BYTES) // self.row_bytes)
 
     def _read(self, spans: list[tuple[int, int]]) -> np.ndarray:
         table, filled = np.empty((sum(b - a for a, b in spans), self.features + self.targets), np.float32), 0
@@ -65,7 +73,7 @@ class Examples:
 
     def batches(self, rows: int, rng: np.random.Generator) -> Iterator[Block]:
         """All rows, shuffled, in batches of about `rows`."""
-        span = max(1, min(self.memory_bytes // 4, 2**26) // self.row_bytes // _SPANS_PER_BLOCK)
+        span = max(1, min(self.memory_bytes // 4, _LARGEST_BLOCK_BYTES) // self.row_bytes // _SPANS_PER_BLOCK)
         starts = rng.permutation(np.arange(0, self.count, span))
         for part in np.array_split(starts, -(-len(starts) // _SPANS_PER_BLOCK)):
             table = self._read([(first, min(first + span, self.count)) for first in part])

@@ -10,9 +10,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
 from fastsim import label, panels, save_figure
-from learners.answers import Answer
+from learners.answer import Answer
 from learners.comparison import Result
 from learners.evaluation import LEVELS, Scores
+from learners.forest.answer import ForestAnswer
+from learners.forest.figure import draw_forest_answer
 
 
 def _against_truth(axes: Sequence[Axes], by_model: Mapping[str, Scores]) -> None:
@@ -88,30 +90,25 @@ def plot_comparison(results: Sequence[Result], folder: str | os.PathLike[str]) -
     return paths
 
 
-def plot_answer(answer: Answer, path: str | os.PathLike[str]) -> None:
-    """The data, the fit and the residual; for the forest also the posterior."""
-    # Fixed margins and plain tick labels: an automatic layout and mathtext would take longer than the answer does.
-    figure, frequency = Figure(figsize=(10, 6)), answer.frequency_mhz
-    margins = {"left": 0.1, "right": 0.98, "bottom": 0.09, "top": 0.89, "hspace": 0.15, "wspace": 0.3}
-    grid = figure.add_gridspec(2, 1 if answer.draws is None else 3, **margins)
-    data, residual = figure.add_subplot(grid[0, :2]), figure.add_subplot(grid[1, :2], xlabel="frequency [MHz]")
-    if answer.observed.ndim == 1:
-        observed, fitted = answer.observed, answer.fitted
-        data.set(ylabel="temperature [K]", yscale="log" if np.nanmin(observed) > 0 else "linear")
-        if data.get_yscale() == "log":
-            data.yaxis.set(major_formatter="{x:g}", minor_formatter=LogFormatter())
-        residual.set(ylabel="residual [mK]")
-        residual.plot(frequency, 1e3 * (observed - fitted), linewidth=0.6)
-    else:
-        observed, fitted = 1 - answer.observed[0], 1 - answer.fitted[0]
-        data.set(ylabel="flux of the first sightline [relative]")
-        residual.set(ylabel="flux / continuum - 1")
-        residual.plot(frequency, observed / fitted - 1, linewidth=0.4)
+def _draw_global_answer(figure: Figure, answer: Answer) -> None:
+    frequency, observed, fitted = answer.frequency_mhz, answer.observed, answer.fitted
+    data, residual = figure.subplots(2, gridspec_kw={"left": 0.1, "right": 0.98, "bottom": 0.09, "top": 0.89})
+    data.set(ylabel="temperature [K]", yscale="log" if np.nanmin(observed) > 0 else "linear")
+    if data.get_yscale() == "log":
+        data.yaxis.set(major_formatter="{x:g}", minor_formatter=LogFormatter())
     data.plot(frequency, observed, ".", markersize=2, label="data")
-    data.plot(frequency, fitted, linewidth=1, label="best fit" if answer.observed.ndim == 1 else "continuum")
+    data.plot(frequency, fitted, linewidth=1, label="best fit")
     data.legend(loc="upper right")
-    if answer.draws is not None:
-        posterior = figure.add_subplot(grid[:, 2], xlabel="x_hi", ylabel="log_fx", title="draws from the posterior")
-        posterior.plot(*answer.draws[:4000].T, ".", markersize=1.5, alpha=0.4)
+    residual.set(xlabel="frequency [MHz]", ylabel="residual [mK]")
+    residual.plot(frequency, 1e3 * (observed - fitted), linewidth=0.6)
+
+
+def plot_answer(answer: Answer, path: str | os.PathLike[str]) -> None:
+    """A global spectrum, its fit and the residual; or a forest spectrum, its power and the gas that it allows."""
+    # Fixed margins and plain tick labels: an automatic layout and mathtext would take longer than the answer does.
+    if isinstance(answer, ForestAnswer):
+        draw_forest_answer(figure := Figure(figsize=(12, 6.5)), answer)
+    else:
+        _draw_global_answer(figure := Figure(figsize=(10, 6)), answer)
     figure.suptitle(answer.name[:100], parse_math=False)
     save_figure(figure, path)

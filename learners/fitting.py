@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import fastsim
 from learners.examples import Examples
+from learners.forest.grid import gas_models
 from learners.loader import DEFAULT_MEMORY, DataSource, Loader, as_dataset, memory_bytes
 from learners.model import Model, load, parameter_ranges
 from learners.models import DEFAULT_MODEL, MODELS, Method
@@ -104,10 +105,12 @@ def plan_fit(
     keys = fastsim.ForestInstrument.KEYS if data.recipe.probe == "forest" else ()
     instrument = {key: value for key, value in given.items() if key.casefold() in keys}
     recipe, axes = fastsim.load_recipe(data.recipe, instrument | _narrowed_priors(data)), dict(data.axes)
+    if keys:
+        axes |= gas_models(data, recipe)
     if instrument:
         axes["noise_rms"] = fastsim.ForestInstrument(recipe, axes["frequency_mhz"]).noise_rms
     given = {key: value for key, value in given.items() if key not in instrument}
-    encoder, settings = _checked_settings(MODELS[recipe.probe][name], given)
+    encoder, settings = _checked_settings(MODELS[recipe.probe][name].for_recipe(recipe), given)
     if not 0 <= seed < 2**32 or (rows is not None and not 0 < rows <= len(data)):
         raise fastsim.InputError(f"the seed must be from 0 to 2^32 - 1, and rows from 1 to the dataset's {len(data):,}")
     if rows not in (None, len(data)) and (data.manifest.table or data.recipe.design == "hammersley"):
@@ -150,10 +153,11 @@ def encoded(plan: Plan, folder: Path, quiet: bool) -> Iterator[tuple[Examples, T
     training = Training(plan.memory_bytes, model.card["seed"], plan.device, quiet, checkpoint)
     with threadpool_limits(threads()), closing(Examples(folder, plan.memory_bytes)) as examples:
         model.encoder.fit(plan.loader, training)
-        with fastsim.Progress("Reading", plan.training_rows, quiet=quiet) as progress:
-            for features, unit in model.examples(plan.loader, rows := model.encoder.observation_rows):
-                examples.append(features, unit)
-                progress.advance(len(unit) * rows)
+        if not model.encoder.own_examples(plan.loader, training, examples):
+            with fastsim.Progress("Reading", plan.training_rows, quiet=quiet) as progress:
+                for features, unit in model.examples(plan.loader, rows := model.encoder.observation_rows):
+                    examples.append(features, unit)
+                    progress.advance(len(unit) * rows)
         yield examples, training
 
 
@@ -200,5 +204,5 @@ def fit(
         fitted.learner.fit(examples, training)
         card["data"]["path_from_model"] = os.path.relpath(plan.loader.data.path, folder.absolute())
         card |= {"seconds": round(time.monotonic() - started, 1), "peak_bytes": _peak_bytes()}
-        fitted.save(folder, examples.read(0, 64)[0])
+        fitted.save(folder, fitted.learner.observations(examples.read(0, 64))[0])
     return fitted

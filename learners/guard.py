@@ -16,6 +16,8 @@ from learners.fresh_noise import NOISY
 from learners.parts import State
 
 _LIKE = "fit a model to a recipe from fastsim recipe NAME --like FILE"
+_LEAST_SEEN = 0.1  # of the channels that the recipe's sightlines have
+_NOISE_ROOM = 1.3  # over the faintest source in training, whose noise level is itself uncertain
 
 
 class RefusedError(fastsim.InputError):
@@ -186,4 +188,46 @@ class SightlineGuard(Guard):
         }
 
 
-GUARDS: dict[str, type[Guard]] = {"global": SpectrumGuard, "forest": SightlineGuard}
+class CampaignGuard(Guard):
+    """For a model that has learnt a telescope's faults. It stops only what lies far beyond any of them."""
+
+    def checks(self) -> dict[str, Check]:
+        noise_range, noise = self.encoder.recipe.systematics.noise_range, "its noise is {value:.3g} times the recipe's"
+        return {
+            "level": Check("its mean 1 - F is {value:.3g} " + _RANGE + "; check its unit and continuum", 1, 1, 0.05),
+            "flags": Check("{value:.0%} of the model's band is flagged or lies beyond its source; " + _LIKE, None, 0),
+            "silence": Check(noise + ", so it is no measurement; is it a column of errors, or a model?", 0, None),
+            "noise": Check(f"{noise}, beyond the {noise_range:g} that was trained; {_LIKE}", None, 0),
+            "structure": Check("its rms is {value:.3g} of the flux " + _RANGE + f"; flag spikes, or {_LIKE}", None, 3),
+        }
+
+    def prepare(self, batch: Mapping[str, np.ndarray]) -> None:
+        pass
+
+    def fit(self, batches: Iterable[Mapping[str, np.ndarray]]) -> None:
+        """Training strays from the dataset's rows, so the limits on flags and noise follow from how far it does."""
+        super().fit(batches)
+        encoder, limits = self.encoder, {name: self.state[f"limits.{name}"] for name in self.checks()}
+        limits["flags"][3] = 1 - _LEAST_SEEN * (1 - limits["flags"][0])
+        limits["silence"][2] = encoder.no_noise
+        limits["noise"][3] = limits["noise"][1] + _NOISE_ROOM * encoder.noise_limits[1] / encoder.nominal.mean()
+        limits["structure"][3] += _NOISE_ROOM * encoder.noise_limits[1] * encoder.recipe.systematics.stretch
+
+    def measure(self, batch: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        rows = self.encoder.in_front(batch)
+        seen = np.count_nonzero(rows == rows, axis=1)
+        filled, nominal = np.nan_to_num(rows), self.encoder.nominal.mean()
+        mean, noise = filled.sum(axis=1) / seen.clip(1), np.nan_to_num(fastsim.plateau_noise(rows) / nominal, nan=1)
+        return {
+            "level": mean * (self.encoder.settings["continuum"] == "known"),
+            "flags": 1 - seen / rows.shape[1],
+            "silence": noise,
+            "noise": np.nan_to_num(fastsim.white_noise(rows) / nominal, nan=1),
+            "structure": np.sqrt((np.vecdot(filled, filled) / seen.clip(1) - mean**2).clip(0)),
+        }
+
+
+def guard_for(encoder: Any) -> Guard:
+    if encoder.recipe.probe == "global":
+        return SpectrumGuard(encoder)
+    return CampaignGuard(encoder) if encoder.takes_any_source else SightlineGuard(encoder)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 import fastsim
 from learners.best_fit import BestFit
 from learners.fresh_noise import NOISY, FreshNoiseLoader
-from learners.guard import GUARDS, refuse
+from learners.guard import guard_for, refuse
 from learners.loader import Loader
 from learners.models import MODELS
 from learners.parts import Encoder, Learner, State
@@ -27,6 +27,8 @@ _REFERENCE_ROWS = 8
 _MOST_FLAGGED = 0.95
 # A model does not care how rows were drawn or stored. It may also be tried on other gas.
 _FREE_KEYS = ("design", "held_out_every", "arrays", "priors", "group_size", "first_channel_mhz", "igm")
+# One that takes any source needs only the channels, and a noise within its range.
+_CHANNEL_KEYS = ("probe", "channels", "channel_khz")
 
 
 def point_estimate(prediction: np.ndarray | Posterior) -> np.ndarray:
@@ -42,6 +44,20 @@ def parameter_ranges(data: fastsim.Dataset) -> dict[str, tuple[float, float]]:
     return {name: (float(low), float(high)) for name, (low, high) in ranges.items()}
 
 
+def _errors_like(errors: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray | None:
+    try:
+        return None if errors is None else np.broadcast_to(np.asarray(errors, float), shape)
+    except ValueError:
+        raise fastsim.InputError(f"errors must be numbers that broadcast to the observations, {shape}") from None
+
+
+def _redshifts(given: ArrayLike | None) -> np.ndarray | None:
+    redshift = np.ravel(0 if given is None else given)
+    if given is not None and not (redshift.dtype.kind in "fiu" and (redshift > 0).all()):
+        raise fastsim.InputError("a source redshift must be a number above 0")
+    return None if given is None else redshift.astype(float)
+
+
 class Model:
     """`card` says how it was made: the recipe, the settings, the training data and the library versions."""
 
@@ -51,10 +67,10 @@ class Model:
         self.recipe = fastsim.load_recipe(card["recipe"])
         self.parameter_names = list(self.recipe.free_priors)
         self.low, self.high = np.reshape(list(self.recipe.free_priors.values()), (-1, 2)).T
-        method = MODELS[self.recipe.probe][self.name]
+        method = MODELS[self.recipe.probe][self.name].for_recipe(self.recipe)
         self.encoder: Encoder = method.encoder_class(card["encoder"])(self.recipe, self.axes, card["settings"])
         self.learner: Learner = method.learner_class()(self.recipe, self.axes, card["settings"])
-        self.guard = GUARDS[self.recipe.probe](self.encoder)
+        self.guard = guard_for(self.encoder)
 
     def __repr__(self) -> str:
         return f"<{self.name} model of {', '.join(self.parameter_names)}>"
@@ -66,12 +82,14 @@ class Model:
             key: getattr(self.recipe, key) for key in keys if getattr(self.recipe, key) != getattr(data.recipe, key)
         }
 
-    def loader(self, data: fastsim.Dataset, **options: Any) -> Loader:
-        """A loader of what the model reads. Noise that the dataset lacks is drawn over its clean sightlines."""
+    def loader(self, data: fastsim.Dataset, fresh_noise: bool = True, **options: Any) -> Loader:
+        """A loader of what the model reads. Noise that the dataset lacks is drawn over its clean sightlines, and with
+        `fresh_noise` so is that of the model's own telescope."""
         arrays = ["params", *self.encoder.arrays()]
         options["batch_rows"] = int(np.clip(_BLOCK_VALUES // len(self.axes["frequency_mhz"]), 1, 4096))
-        if NOISY in arrays and (self._other_noise(data) or NOISY not in data.array_names):
-            return FreshNoiseLoader(data, arrays, self._other_noise(data), **options)
+        instrument = self._other_noise(data) if fresh_noise else {}
+        if NOISY in arrays and (instrument or NOISY not in data.array_names):
+            return FreshNoiseLoader(data, arrays, instrument, **options)
         return Loader(data, arrays, **options)
 
     def examples(self, loader: Loader, rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -79,6 +97,7 @@ class Model:
         data, group = loader.data, loader.data.group_size
         columns = [data.parameter_names.index(name) for name in self.parameter_names]
         for batch in loader:
+            batch = self.encoder.with_sources_of(data.recipe, batch)
             if group % rows:
                 kept = np.arange(len(batch["params"])) % group < group // rows * rows
                 batch = {name: array[kept] for name, array in batch.items()}
@@ -89,11 +108,18 @@ class Model:
 
     def check_fits(self, data: fastsim.Dataset, fresh_noise: bool = False) -> None:
         """Raise InputError unless the dataset's observations are of the kind that the model was trained on."""
+        encoder: Any = self.encoder
+        free = (*_FREE_KEYS, *(self._other_noise(data) if fresh_noise else ()))
         faults = [
             f"{key} = {theirs}, not {ours}"
             for key, (ours, theirs) in fastsim.recipe_differences(self.recipe, data.recipe).items()
-            if key.partition(".")[0] not in (*_FREE_KEYS, *(self._other_noise(data) if fresh_noise else ()))
+            if (key in _CHANNEL_KEYS if encoder.takes_any_source else key.partition(".")[0] not in free)
         ]
+        if not faults and encoder.takes_any_source and not fresh_noise:
+            (least, most), noise = encoder.noise_limits, np.atleast_2d(data["noise_rms"]).mean(axis=1)
+            if noise.min() < least or noise.max() > most:
+                other = next(iter(self._other_noise(data)), "sources")
+                faults.append(f"{other} with a noise beyond the model's range, {least:.2g} to {most:.2g} of the flux")
         if not faults and not np.allclose(self.axes["frequency_mhz"], data["frequency_mhz"], rtol=1e-7):
             faults.append("other frequencies")
         for name, (least, most) in parameter_ranges(data).items() if not faults else ():
@@ -111,15 +137,18 @@ class Model:
         encoder: Any = self.encoder
         return BestFit(self.recipe.build(0), encoder.basis) if getattr(self.recipe, "noise", False) else None
 
-    def _blocks(self, observations: ArrayLike) -> Iterator[tuple[dict[str, np.ndarray], int]]:
+    def blocks(
+        self, observations: ArrayLike, errors: ArrayLike | None = None, source_redshift: ArrayLike | None = None
+    ) -> Iterator[tuple[dict[str, np.ndarray], int]]:
         """Batches, with the rows in an observation. An array on disk is read a block at a time."""
         given: Any = observations if hasattr(observations, "shape") else np.asarray(observations)
         shape, axes = tuple(given.shape), self.encoder.observation_axes
         if not 1 <= len(shape) <= axes + 1 or 0 in shape:
             raise fastsim.InputError(f"observations must be an array of up to {axes + 1} axes, not of shape {shape}")
         step = max(1, _PREDICTED_VALUES // math.prod(shape[1:]))
-        for block in (given[i : i + step] for i in range(0, shape[0], step)) if len(shape) > axes else [given]:
-            values = np.asarray(block)
+        sigmas, redshift = _errors_like(errors, shape), _redshifts(source_redshift)
+        for part in (slice(i, i + step) for i in range(0, shape[0], step)) if len(shape) > axes else [slice(None)]:
+            values = np.asarray(given[part])
             if values.dtype.kind not in "fiu":
                 raise fastsim.InputError("observations must be an array of numbers")
             if not np.isfinite(values).all() and (
@@ -128,7 +157,7 @@ class Model:
                 raise fastsim.InputError(
                     "observations must be finite, with NaN for flagged channels and some that are not"
                 )
-            yield self.encoder.as_rows(values)
+            yield self.encoder.as_informed_rows(values, None if sigmas is None else sigmas[part], redshift)
 
     def _reasons(self, batch: Mapping[str, np.ndarray], rows: int) -> list[str | None]:
         reasons = self.guard.reasons(batch)
@@ -136,38 +165,42 @@ class Model:
             reasons = [reason and f"sightline {i % rows}: {reason}" for i, reason in enumerate(reasons)]
         return [next(filter(None, reasons[i : i + rows]), None) for i in range(0, len(reasons), rows)]
 
-    def _predicted(self, batch: Mapping[str, np.ndarray], rows: int) -> np.ndarray | Posterior:
+    def predicted(self, batch: Mapping[str, np.ndarray], rows: int) -> np.ndarray | Posterior:
+        """What the learner says of a batch, unchecked."""
         return self.learner.predict(self.encoder.encode(batch, rows))
 
     def _misfits(self, batch: Mapping[str, np.ndarray], prediction: np.ndarray | Posterior) -> Iterator[str | None]:
         if self.best_fit:
             yield from (reason for _, reason in self.best_fit(batch["spectrum"], point_estimate(prediction)))
 
-    def check(self, observations: ArrayLike) -> list[str | None]:
+    def check(self, observations: ArrayLike, **known: Any) -> list[str | None]:
         """For each observation, why the model would refuse it, or None."""
         reasons = list[str | None]()
-        for batch, rows in self._blocks(observations):
+        for batch, rows in self.blocks(observations, **known):
             found = self._reasons(batch, rows)
             if self.best_fit and not all(found):
                 passed = {name: array[[not reason for reason in found]] for name, array in batch.items()}
-                misfits = self._misfits(passed, self._predicted(passed, rows))
+                misfits = self._misfits(passed, self.predicted(passed, rows))
                 found = [reason or next(misfits) for reason in found]
             reasons += found
         return reasons
 
-    def _predictions(self, observations: ArrayLike, check: bool) -> Iterator[np.ndarray | Posterior]:
+    def predictions(
+        self, observations: ArrayLike, check: bool = True, **known: Any
+    ) -> Iterator[tuple[dict[str, np.ndarray], int, np.ndarray | Posterior]]:
+        """Each of `blocks`, with what the learner says of it."""
         done = 0
-        for batch, rows in self._blocks(observations):
+        for batch, rows in self.blocks(observations, **known):
             count = len(next(iter(batch.values()))) // rows
             refuse(self._reasons(batch, rows) if check else [], done, count)
-            prediction = self._predicted(batch, rows)
+            prediction = self.predicted(batch, rows)
             refuse(self._misfits(batch, prediction) if check else [], done, count)
             done += count
-            yield prediction
+            yield batch, rows, prediction
 
-    def raw_prediction(self, observations: ArrayLike, check: bool = True) -> np.ndarray | Posterior:
+    def raw_prediction(self, observations: ArrayLike, check: bool = True, **known: Any) -> np.ndarray | Posterior:
         """What the learner says, with each prior scaled to [0, 1]."""
-        parts: list[Any] = list(self._predictions(observations, check))
+        parts: list[Any] = [part for *_, part in self.predictions(observations, check, **known)]
         return parts[0].joined(parts[1:]) if isinstance(parts[0], Posterior) else np.vstack(parts)
 
     def starting_points(self, observation: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -177,18 +210,19 @@ class Model:
             return guess.sample(count, seed)[0].clip(0, 1)
         return (guess + 0.05 * np.random.default_rng(seed).standard_normal((count, guess.shape[1]))).clip(0, 1)
 
-    def predict(self, observations: ArrayLike, *, check: bool = True) -> np.ndarray:
+    def predict(self, observations: ArrayLike, *, check: bool = True, **known: Any) -> np.ndarray:
         """Best estimates, (observations, parameters), in the order of `parameter_names`.
 
         A global observation is a spectrum in K. A forest observation is 1 - F, as (sightlines, channels). NaN
-        marks a flagged channel. With `check`, data unlike the training set raise RefusedError.
+        marks a flagged channel. With `check`, data unlike the training set raise RefusedError. The default forest
+        model also takes `errors`, of each value, and `source_redshift`, of all sightlines or of each.
         """
-        unit = np.vstack([point_estimate(part) for part in self._predictions(observations, check)])
+        unit = np.vstack([point_estimate(part) for *_, part in self.predictions(observations, check, **known)])
         return self.low + (self.high - self.low) * unit
 
-    def posterior(self, observations: ArrayLike, *, check: bool = True) -> Posterior:
+    def posterior(self, observations: ArrayLike, *, check: bool = True, **known: Any) -> Posterior:
         """The posterior of each observation, for a model that has error bars."""
-        prediction = self.raw_prediction(observations, check)
+        prediction = self.raw_prediction(observations, check, **known)
         if not isinstance(prediction, Posterior):
             raise fastsim.InputError(f"the {self.name} model gives no error bars; the default model does")
         return replace(prediction, low=self.low, high=self.high)

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 import fastsim
-from learners.examples import Examples
+from learners.examples import Block, Examples
 from learners.loader import Loader
 from learners.posterior import Posterior
 
@@ -51,6 +51,7 @@ class Part:
 
 class Encoder(Part, ABC):
     observation_axes: ClassVar[int]  # of one observation, as a user gives it
+    takes_any_source: ClassVar[bool] = False  # whether brightness, flags and errors may differ from the recipe's
 
     @property
     def observation_rows(self) -> int:
@@ -70,6 +71,14 @@ class Encoder(Part, ABC):
     def fit(self, loader: Loader, training: Training) -> None:
         """Learn from the loader's training rows."""
 
+    def with_sources_of(self, recipe: Any, batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """A batch of whole groups from a dataset, with what its recipe knows of their sources."""
+        return batch
+
+    def own_examples(self, loader: Loader, training: Training, examples: Examples) -> bool:
+        """Fill `examples` and return True, if training takes something other than the encoded rows."""
+        return False
+
     @abstractmethod
     def encode(self, batch: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
         """Features of each observation of `rows` rows, (observations, features)."""
@@ -77,6 +86,17 @@ class Encoder(Part, ABC):
     @abstractmethod
     def as_rows(self, observations: np.ndarray) -> tuple[dict[str, np.ndarray], int]:
         """A user's array as a batch, and the rows in an observation. Raises InputError if it does not fit."""
+
+    def as_informed_rows(
+        self, observations: np.ndarray, errors: np.ndarray | None, source_redshift: np.ndarray | None
+    ) -> tuple[dict[str, np.ndarray], int]:
+        """As `as_rows`, with each value's error and each sightline's source redshift where those are known."""
+        if errors is not None or source_redshift is not None:
+            raise fastsim.InputError(
+                "only the default forest model of the realistic instrument takes errors or a source redshift; "
+                "this model knows only those of its recipe"
+            )
+        return self.as_rows(observations)
 
 
 class Learner(Part, ABC):
@@ -86,6 +106,10 @@ class Learner(Part, ABC):
 
     def check(self, rows: int, memory_bytes: int) -> None:
         """Raise InputError, before any work, if that many training rows cannot be fitted."""
+
+    def observations(self, block: Block) -> Block:
+        """Some examples as `predict` takes them, with their parameters."""
+        return block
 
     @abstractmethod
     def fit(self, examples: Examples, training: Training) -> None: ...

@@ -1,7 +1,9 @@
-"""Posteriors as Gaussian mixtures."""
+"""What every posterior offers, and posteriors as Gaussian mixtures."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri
@@ -11,35 +13,74 @@ _TAIL_SHARE = 0.1
 _NEWTON_STEPS, _MOST_STEPS = 12, 52
 
 
-@dataclass(frozen=True)
-class Posterior:
-    """One posterior for each of n observations, over p parameters, as a mixture of k Gaussians.
+@dataclass(frozen=True, kw_only=True)
+class Posterior(ABC):
+    """One posterior for each of n observations, over p parameters. Methods take and return the parameters' units."""
 
-    If `bounded`, the Gaussians describe the probit of each parameter's place in its prior, so no probability
-    lies outside the prior. Methods take and return the parameters' own units.
-    """
+    bounded: bool = False  # whether no probability lies outside the prior
+    low: np.ndarray | float = 0.0
+    high: np.ndarray | float = 1.0
+
+    @abstractmethod
+    def joined(self, others: Sequence[Any]) -> Self:
+        """With the observations of others of its kind after its own."""
+
+    @abstractmethod
+    def mean(self) -> np.ndarray:
+        """(n, p)."""
+
+    @abstractmethod
+    def cdf(self, params: np.ndarray) -> np.ndarray:
+        """The marginal probability below `params`, (n, p)."""
+
+    @abstractmethod
+    def quantile(self, level: float) -> np.ndarray:
+        """The value of each parameter that has `level` of its marginal below it, (n, p)."""
+
+    @abstractmethod
+    def sample(self, count: int, seed: int = 0) -> np.ndarray:
+        """Draws from the joint posterior, (n, count, p)."""
+
+    @abstractmethod
+    def credibility(self, params: np.ndarray) -> np.ndarray:
+        """The probability of the smallest joint region that holds `params`, (n,), for one or two parameters."""
+
+    @abstractmethod
+    def log_density(self, params: np.ndarray) -> np.ndarray:
+        """ln of the joint density at `params`, which is (n, p) or (n, points, p)."""
+
+
+@dataclass(frozen=True)
+class Mixture(Posterior):
+    """A mixture of k Gaussians. If `bounded`, they describe the probit of each parameter's place in its prior."""
 
     weights: np.ndarray  # (n, k)
     centres: np.ndarray  # (n, k, p), or (1, k, p) if all observations share them
     widths: np.ndarray  # (n, k, p)
     correlation: np.ndarray | None = None  # its Cholesky factor, (n, k, p, p)
-    bounded: bool = False
-    low: np.ndarray | float = 0.0
-    high: np.ndarray | float = 1.0
 
     @classmethod
-    def gaussian(cls, mean: np.ndarray, sigma: np.ndarray) -> "Posterior":
+    def gaussian(cls, mean: np.ndarray, sigma: np.ndarray) -> Self:
         """Independent Gaussians, from (n, p) arrays."""
         return cls(np.ones((len(mean), 1)), mean[:, None].astype(float), sigma[:, None].astype(float))
 
-    def joined(self, others: Sequence["Posterior"]) -> "Posterior":
-        """With the observations of others of its kind after its own."""
-        own = (name for name in ("weights", "centres", "widths", "correlation") if getattr(self, name) is not None)
-        each = (name for name in own if len(getattr(self, name)) == len(self.weights))
+    def _own_arrays(self) -> list[str]:
+        """Those that have a row for each observation."""
+        given = (name for name in ("weights", "centres", "widths", "correlation") if getattr(self, name) is not None)
+        return [name for name in given if len(getattr(self, name)) == len(self.weights)]
+
+    def joined(self, others: Sequence[Self]) -> Self:
+        each = self._own_arrays()
         arrays: dict = {name: np.concatenate([getattr(part, name) for part in (self, *others)]) for name in each}
         return replace(self, **arrays)
 
-    def widened(self, factor: np.ndarray) -> "Posterior":
+    def each(self) -> Iterator[Self]:
+        """One observation at a time."""
+        for row in range(len(self.weights)):
+            arrays: dict = {name: getattr(self, name)[row : row + 1] for name in self._own_arrays()}
+            yield replace(self, **arrays)
+
+    def widened(self, factor: np.ndarray) -> Self:
         """With each Gaussian stretched by one factor for each parameter. A second row stretches a tenth of it."""
         if factor.ndim == 1:
             return replace(self, widths=self.widths * factor)
@@ -67,15 +108,12 @@ class Posterior:
         return self._from_unit((params - self.low) / (self.high - self.low))
 
     def mean(self) -> np.ndarray:
-        """(n, p)."""
         return self._average(self._outward(self.centres / np.sqrt(1 + self.bounded * self.widths**2)))
 
     def cdf(self, params: np.ndarray) -> np.ndarray:
-        """The marginal probability below `params`, (n, p)."""
         return self._average(ndtr((self._inward(params)[:, None] - self.centres) / self.widths))
 
     def quantile(self, level: float) -> np.ndarray:
-        """The value of each parameter that has `level` of its marginal below it, (n, p)."""
         ends = self.centres + ndtri(level) * self.widths
         if level in (0, 1):
             return self._outward(ends[:, 0].repeat(len(self.weights) // len(ends), axis=0))
@@ -95,7 +133,6 @@ class Posterior:
         return self._outward(inner)
 
     def sample(self, count: int, seed: int = 0) -> np.ndarray:
-        """Draws from the joint posterior, (n, count, p)."""
         rng, (n, k), p = np.random.default_rng(seed), self.weights.shape, self.centres.shape[2]
         edges = self.weights.cumsum(axis=1)
         chosen = np.array([edge.searchsorted(rng.random(count)) for edge in edges]).clip(max=k - 1)
@@ -117,12 +154,10 @@ class Posterior:
         return points.reshape(n, k * each, p), np.repeat(self.weights / each, each, axis=1)
 
     def credibility(self, params: np.ndarray) -> np.ndarray:
-        """The probability of the smallest joint region that holds `params`, (n,), for one or two parameters."""
         points, weights = self.weighted_points(89)
         return (weights * (self.log_density(points) > self.log_density(params)[:, None])).sum(axis=1)
 
     def log_density(self, params: np.ndarray) -> np.ndarray:
-        """ln of the joint density at `params`, which is (n, p) or (n, points, p)."""
         inner = self._inward(params if params.ndim == 3 else params[:, None])
         z = (inner[:, None] - self.centres[:, :, None]) / self.widths[:, :, None]
         log_volume = np.log(self.widths * (self.high - self.low) * np.sqrt(2 * np.pi)).sum(axis=2)

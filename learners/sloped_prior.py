@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from learners.posterior import Posterior
+from learners.posterior import Mixture
 
 
 def unit_ceiling(recipe: Any) -> np.ndarray:
@@ -27,7 +27,7 @@ def room(ceiling: np.ndarray, unit: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class SlopedPosterior(Posterior):
+class SlopedPosterior(Mixture):
     """The Gaussians describe x_hi as a share of its ceiling, so its marginal is summed over fixed points."""
 
     ceiling: np.ndarray = field(default_factory=lambda: np.empty(0))

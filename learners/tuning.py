@@ -55,7 +55,8 @@ def tune(
         encoded(plan, Path(folder), quiet) as (examples, training),
         fastsim.Progress("Tuning", trials, "trials", quiet=quiet) as progress,
     ):
-        (features, unit), rest = examples.set_aside(5)
+        aside, rest = examples.set_aside(5)
+        features, unit = learner.observations(aside)
         for number in range(trials):
             drawn = {key: _draw(rng, *ends) for key, ends in search.items()} if number else {}
             trial = type(learner)(learner.recipe, learner.axes, learner.settings | drawn)

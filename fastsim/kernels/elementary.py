@@ -94,6 +94,13 @@ def sin_cos_pi(x: Vector) -> tuple[Vector, Vector]:
 
 
 @inline
+def cos_turns(turns: Vector) -> Vector:
+    """cos(2 pi turns) for turns >= 0."""
+    sine, _ = sin_cos_pi(turns - convert(convert(turns + 0.5, np.int32), np.float32))
+    return 1.0 - 2.0 * sine * sine
+
+
+@inline
 def total(value: Vector) -> float:
     """The sum of the lanes."""
     result = 0.0

@@ -88,6 +88,14 @@ class Job:
                 self.probe.fill(rows, block, self.scratch)
                 yield block
 
+    def computed(self, name: str, starts: np.ndarray, count: int, scratch: Path) -> np.ndarray:
+        """`count` rows from each of `starts`, of any of the probe's arrays, whether or not it is stored."""
+        array = self.probe.arrays[name]
+        out = np.empty((len(starts), count, *array.shape), array.dtype)
+        for start, rows in zip(starts.tolist(), out, strict=True):
+            self.probe.fill(self._rows(start, start + count), {name: rows}, scratch)
+        return out
+
     def blocks(self, shard: Shard) -> Iterator[dict[str, np.ndarray]]:
         """The shard's rows, a chunk at a time. Each block may be overwritten by the next."""
         step = self.manifest.chunk_rows

@@ -120,8 +120,9 @@ def read_manifest(path: Path) -> Manifest:
             version = attributes.pop("format_version")
             if version == FORMAT_VERSION:
                 recipe, layout = (json.loads(str(attributes.pop("recipe"))), json.loads(str(attributes.pop("layout"))))
+                kind = PROBES[recipe["probe"]]
                 fields: dict = attributes | {
-                    "recipe": PROBES[recipe["probe"]].model_validate(recipe),
+                    "recipe": kind.model_validate(kind.with_stored_meaning(recipe)),
                     "arrays": {
                         name: Array(tuple(a["shape"]), a["dtype"], a["units"], tuple(a["columns"]))
                         for name, a in layout["arrays"].items()

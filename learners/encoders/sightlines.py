@@ -24,6 +24,13 @@ _STEPS_PER_SIGMA = 8
 _LEVELS = np.array([-2, -1, 0, 1, 2, 3, 4, 5.5, 7.5, 10, 14, 19, 26, 36, 50, 75, 120])
 
 
+def check_sightlines(rows: int) -> None:
+    if not 1 <= rows <= MOST_SIGHTLINES:
+        raise fastsim.InputError(
+            f"an observation has 1 to {MOST_SIGHTLINES} sightlines, not {rows}; choose some with --first"
+        )
+
+
 class SightlineEncoder(Encoder):
     defaults = {"continuum": "fitted", "sightlines": None}
     choices = {"continuum": ("fitted", "known")}
@@ -82,9 +89,11 @@ class SightlineEncoder(Encoder):
                 f"the model takes 1 - F as (sightlines, {channels}), not {observations.shape[-2:]}"
             )
         self.check_rows(groups.shape[1])
-        rows = groups.reshape(-1, channels)
-        rows = self.continuum.normalised(rows) if self.settings["continuum"] == "fitted" else rows.astype(np.float32)
-        return {NOISY: rows}, groups.shape[1]
+        return {NOISY: self.without_continuum(groups.reshape(-1, channels))}, groups.shape[1]
+
+    def without_continuum(self, rows: np.ndarray) -> np.ndarray:
+        """A float32 copy of a user's 1 - F, whose continuum is divided out unless it is known."""
+        return self.continuum.normalised(rows) if self.settings["continuum"] == "fitted" else rows.astype(np.float32)
 
     def fit(self, loader: Loader, training: Training) -> None:
         pass
@@ -135,7 +144,7 @@ class PowerAndNoise(SightlineEncoder):
 
 
 class Statistics(SightlineEncoder):
-    """The default. For each sightline: band power, moments, and how much of it lies above each level on five scales.
+    """For each sightline: band power, moments, and how much of it lies above each level on five scales.
 
     Each is the asinh of its significance against pure noise. Observations are (sightlines x statistics) long.
     """
@@ -151,10 +160,7 @@ class Statistics(SightlineEncoder):
             raise fastsim.InputError(
                 f"the model takes one sightline for each of its {self.observation_rows} sources, in order"
             )
-        if not 1 <= rows <= MOST_SIGHTLINES:
-            raise fastsim.InputError(
-                f"an observation has 1 to {MOST_SIGHTLINES} sightlines, not {rows}; choose some with --first"
-            )
+        check_sightlines(rows)
 
     def _level_counts(self, absorption: np.ndarray) -> np.ndarray:
         lowest, counts = _LEVELS[0] - 1, []

@@ -14,6 +14,10 @@ class Method:
     encoders: dict[str, str]
     settings: dict[str, Any] = field(default_factory=dict)
     published: bool = False
+    realistic: "Method | None" = None  # that takes its place on the forest's realistic instrument
+
+    def for_recipe(self, recipe: Any) -> "Method":
+        return self.realistic if self.realistic and recipe.instrument == "realistic" else self
 
     def learner_class(self) -> Any:
         return pkgutil.resolve_name(f"learners.models.{self.learner}")
@@ -65,6 +69,7 @@ MODELS: dict[str, dict[str, Method]] = {
             "a calibrated joint posterior from 1 to 50 sightlines",
             "pooling:PoolingNetwork",
             {"statistics": "sightlines:Statistics"},
+            realistic=Method("the same", "ratio:RatioNetwork", {"contrasts": "contrasts:Contrasts"}),
         ),
         "a1": _patil("Gaussian likelihood of the noisy power", "sightlines:PowerAndNoise", subtract_noise=False),
         "a2": _patil("the same with the noise subtracted", "sightlines:PowerAndNoise", subtract_noise=True),

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from learners.parts import Learner
-from learners.posterior import Posterior
+from learners.posterior import Mixture
 
 _BLOCK_VALUES = 2**21
 
@@ -78,7 +78,7 @@ class KernelMachine(Learner):
     def _kernels(self, features: np.ndarray) -> np.ndarray:
         return KERNELS[self.kernel](np.dot(features.astype(float), self.state["metric"]), self.state["centres"])
 
-    def predict(self, features: np.ndarray) -> np.ndarray | Posterior:
+    def predict(self, features: np.ndarray) -> np.ndarray | Mixture:
         state, means, variances = self.state, [], []
         for rows in row_blocks(len(features), len(state["centres"])):
             kernels = self._kernels(features[rows])
@@ -89,4 +89,4 @@ class KernelMachine(Learner):
         if not variances:
             return np.vstack(means)
         sigma = np.sqrt(np.concatenate(variances))[:, None] * np.ones(len(state["offset"]))
-        return Posterior.gaussian(np.vstack(means), sigma).widened(state["scale"])
+        return Mixture.gaussian(np.vstack(means), sigma).widened(state["scale"])

@@ -23,6 +23,18 @@ def tanh(x: Any) -> Any:
     return np.tanh(x) if isinstance(x, np.ndarray) else x.tanh()
 
 
+def exp(x: Any) -> Any:
+    return np.exp(x) if isinstance(x, np.ndarray) else x.exp()
+
+
+def hidden_layers(weights: Mapping[str, Any], network: str, x: Any) -> Any:
+    """Through NETWORK.first and the residual layers NETWORK.hidden0, NETWORK.hidden1, ..., as many as there are."""
+    hidden, layer = dense(weights, f"{network}.first", x), 0
+    while f"{network}.hidden{layer}.weight" in weights:
+        hidden, layer = hidden + dense(weights, f"{network}.hidden{layer}", silu(hidden)), layer + 1
+    return silu(hidden)
+
+
 def silu(x: Any) -> Any:
     if isinstance(x, np.ndarray):
         return x * (0.5 + 0.5 * np.tanh(0.5 * x))

@@ -10,7 +10,7 @@ from learners.calibration import calibrating_factors
 from learners.examples import Examples
 from learners.models.layers import dense, new_layer, silu
 from learners.parts import Learner, State, Training
-from learners.posterior import EDGE, Posterior
+from learners.posterior import EDGE, Mixture
 
 
 class MixtureNetwork(Learner):
@@ -85,16 +85,16 @@ class MixtureNetwork(Learner):
         )
         self.state["stretch"] = calibrating_factors(self._mixture((features,), examples.targets), unit, tails=True)
 
-    def _mixture(self, inputs: tuple, p: int) -> Posterior:
+    def _mixture(self, inputs: tuple, p: int) -> Mixture:
         outputs = self._outputs(self.state, inputs, p)
         logits, centres, log_widths, lower = (output.astype(np.float64) for output in outputs)
         weights = np.exp(logits - logits.max(axis=1, keepdims=True))
         factor = np.tile(np.eye(p), (*logits.shape, 1, 1))
         factor[(..., *np.tril_indices(p, -1))] = lower
         factor /= np.linalg.norm(factor, axis=-1, keepdims=True)
-        return Posterior(weights / weights.sum(axis=1, keepdims=True), centres, np.exp(log_widths), factor, True)
+        return Mixture(weights / weights.sum(axis=1, keepdims=True), centres, np.exp(log_widths), factor, bounded=True)
 
-    def predict(self, features: np.ndarray) -> Posterior:
+    def predict(self, features: np.ndarray) -> Mixture:
         return self._mixture((features.astype(np.float32),), self.state["stretch"].shape[1]).widened(
             self.state["stretch"]
         )

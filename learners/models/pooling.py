@@ -1,4 +1,4 @@
-"""The forest's default learner: the mixture network on features that are pooled over any number of sightlines."""
+"""The default learner for the ideal instrument: the mixture network on features pooled over sightlines."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
@@ -12,10 +12,9 @@ from learners.examples import Examples
 from learners.models.layers import dense, new_layer, silu
 from learners.models.mixture import MixtureNetwork
 from learners.parts import State, Training
-from learners.posterior import Posterior
+from learners.posterior import Mixture
 from learners.sloped_prior import SlopedPosterior, room, unit_ceiling
 
-_BLOCK_BYTES = 2**26
 _CALIBRATED_COUNTS = (1, 3, 10)
 _NEW_BOXES = 1.03  # calibration rows share their boxes with training rows; errors on other boxes are this much wider
 
@@ -65,16 +64,14 @@ class PoolingNetwork(MixtureNetwork):
         moved = 1 - np.abs(1 - np.abs(unit[:, 1] + shift / (high - low)[1]))  # reflected at the prior's ends
         return np.c_[unit[:, 0], moved]
 
-    def _batches(self, examples: Examples, memory_bytes: int, rng: np.random.Generator) -> Iterator[tuple]:
+    def _batches(self, examples: Examples, rng: np.random.Generator) -> Iterator[tuple]:
         """Each batch has its own number of sightlines. More than a group holds come from its nearest neighbours in
         the prior, under their mean parameters."""
         from scipy.spatial import KDTree
 
         statistics, batch = len(self.state["feature_mean"]), self.settings["batch"]
         group = examples.features // statistics
-        for features, unit in examples.batches(
-            max(batch, min(_BLOCK_BYTES, memory_bytes // 6) // examples.row_bytes), rng
-        ):
+        for features, unit in examples.batches(max(batch, examples.block_rows), rng):
             each, tree = features.reshape(len(features), group, statistics), KDTree(unit)
             for rows in np.array_split(np.arange(len(each)), max(1, len(each) // batch)):
                 count = rng.choice(
@@ -100,7 +97,7 @@ class PoolingNetwork(MixtureNetwork):
         weights: State = self._new_weights(rng, len(examples), each.shape[2] + 2, examples.targets)
         weights |= new_layer(rng, "each", each.shape[2], self.settings["sightline_width"])
         weights |= new_layer(rng, "pooled", self.settings["sightline_width"], self.settings["width"])
-        batches = partial(self._batches, examples, training.memory_bytes)
+        batches = partial(self._batches, examples)
         self.state |= descend(weights, self._loss, batches, self.settings, training)
         counts = np.unique(np.minimum(_CALIBRATED_COUNTS, each.shape[1]))
         square = unit / room(self.ceiling, unit)
@@ -109,7 +106,7 @@ class PoolingNetwork(MixtureNetwork):
         ]
         self.state |= {"counts": counts, "stretch": _NEW_BOXES * np.array(stretches)}
 
-    def predict(self, features: np.ndarray) -> Posterior:
+    def predict(self, features: np.ndarray) -> Mixture:
         each = features.astype(np.float32).reshape(len(features), -1, len(self.state["feature_mean"]))
         logs = np.log(each.shape[1]), np.log(self.state["counts"])
         stretch = np.array([np.interp(*logs, column) for column in self.state["stretch"].T])

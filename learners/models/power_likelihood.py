@@ -8,7 +8,7 @@ from numpy.polynomial.chebyshev import chebvander2d
 import fastsim
 from learners.examples import Examples
 from learners.parts import Learner, Training
-from learners.posterior import Posterior
+from learners.posterior import Mixture
 from learners.sloped_prior import room, unit_ceiling
 
 _DEGREES = (5, 7)  # of ln(power / x_hi) in x_hi and log_fx
@@ -95,12 +95,12 @@ class PowerLikelihood(Learner):
         points = points[self._in_prior(points)]
         return points, self._terms(points)
 
-    def predict(self, features: np.ndarray) -> Posterior:
+    def predict(self, features: np.ndarray) -> Mixture:
         """The posterior summed over a grid, with a narrow Gaussian on each point."""
         points, terms = self._grid
         logs = self._data_terms(features) @ terms.T
         weights = np.exp(np.maximum(logs - logs.max(axis=1, keepdims=True), -600))
-        return Posterior(
+        return Mixture(
             weights / weights.sum(axis=1, keepdims=True), points[None], np.full((1, *points.shape), 0.5) / _GRID
         )
 

@@ -9,7 +9,7 @@ import numpy as np
 from learners.examples import Examples
 from learners.models.layers import dense, new_layer, tanh
 from learners.parts import Learner, State, Training
-from learners.posterior import Posterior
+from learners.posterior import Mixture
 
 
 class PaperNetwork(Learner):
@@ -39,7 +39,7 @@ class PaperNetwork(Learner):
         batches = partial(examples.batches, settings["batch"])
         self.state = descend(weights, self._loss, batches, settings, training, adam_step)
 
-    def predict(self, features: np.ndarray) -> np.ndarray | Posterior:
+    def predict(self, features: np.ndarray) -> np.ndarray | Mixture:
         return self._outputs(self.state, features.astype(np.float32))
 
 
@@ -58,6 +58,6 @@ class MomentNetwork(PaperNetwork):
         squared = (unit - mean) ** 2
         return squared.sum(0).log().sum() + ((squared - sigma**2) ** 2).sum(0).log().sum()  # eq. 18
 
-    def predict(self, features: np.ndarray) -> Posterior:
+    def predict(self, features: np.ndarray) -> Mixture:
         mean, sigma = self._moments(self.state, features.astype(np.float32))
-        return Posterior.gaussian(mean, np.abs(sigma) + 1e-9)
+        return Mixture.gaussian(mean, np.abs(sigma) + 1e-9)

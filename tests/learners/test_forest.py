@@ -6,7 +6,7 @@ import fastsim
 import learners
 from learners.encoders.sightlines import _LEVELS
 from learners.model import Model
-from learners.posterior import Posterior
+from learners.posterior import Mixture
 from learners.reproduce.forest import TEST_POINTS, paper_e
 from learners.sloped_prior import SlopedPosterior, unit_ceiling
 from learners.unet import UNet, new_unet
@@ -53,7 +53,9 @@ def test_shuffled_labels_give_the_prior(tmp_path, monkeypatch):
 
 def test_a_unit_gaussian_is_the_sloped_prior():
     ceiling = unit_ceiling(fastsim.load_recipe("forest"))
-    prior = SlopedPosterior(np.ones((1, 1)), np.zeros((1, 1, 2)), np.ones((1, 1, 2)), None, True, ceiling=ceiling)
+    prior = SlopedPosterior(
+        np.ones((1, 1)), np.zeros((1, 1, 2)), np.ones((1, 1, 2)), None, bounded=True, ceiling=ceiling
+    )
     grid = np.stack(np.meshgrid(*[(np.arange(300) + 0.5) / 300] * 2), axis=-1).reshape(-1, 2)
     grid = grid[grid[:, 0] < np.interp(grid[:, 1], np.linspace(0, 1, len(ceiling)), ceiling)]
     assert np.exp(prior.log_density(grid[None])).sum() / 300**2 == pytest.approx(1, abs=0.005)
@@ -63,7 +65,7 @@ def test_a_unit_gaussian_is_the_sloped_prior():
 
 
 def test_joint_credibility_of_a_gaussian():
-    gaussian = Posterior.gaussian(np.zeros((1, 2)), np.ones((1, 2)))
+    gaussian = Mixture.gaussian(np.zeros((1, 2)), np.ones((1, 2)))
     assert gaussian.credibility(np.array([[1.0, 1.0]])) == pytest.approx(1 - np.exp(-1), abs=0.02)
 
 

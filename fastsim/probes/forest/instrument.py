@@ -2,39 +2,88 @@
 
 import numpy as np
 
-from fastsim.probes.forest.recipe import ForestRecipe, Source
+from fastsim.probes.forest.cosmology import LINE_MHZ
+from fastsim.probes.forest.recipe import ForestRecipe
 from fastsim.probes.forest.summaries import ForestSummaries
+from fastsim.probes.forest.systematics import draw_systematics, vary_campaigns
 from fastsim.probes.forest.telescopes import TELESCOPES, flux_noise_mjy
 
-_SOURCE_PIVOT_MHZ = 147
+SOURCE_PIVOT_MHZ = 147
+
+
+def beyond_source(frequency_mhz: np.ndarray, source_redshift: np.ndarray) -> np.ndarray:
+    """Which channels, (sources, channels), lie behind each source, where no gas can absorb its light."""
+    return frequency_mhz < LINE_MHZ / (1 + source_redshift[:, None])
 
 
 class ForestInstrument:
-    """The recipe's telescope and sources, on these channels. `noise_rms` is that of F, a row for each source."""
+    """The recipe's telescope and sources, on these channels.
 
-    KEYS = ("telescope", "hours", "polarisations", "flux_density_mjy", "spectral_index")  # of the recipe
+    `noise_rms` is the nominal white noise of F, with a row for each source if the recipe lists them.
+    """
+
+    KEYS = ("instrument", "telescope", "hours", "polarisations", "flux_density_mjy", "spectral_index")  # of the recipe
 
     def __init__(self, recipe: ForestRecipe, frequency_mhz: np.ndarray) -> None:
         sensitivity = TELESCOPES[recipe.telescope] if isinstance(recipe.telescope, str) else recipe.telescope
-        noise_mjy, source_mjy, self._rfi = [], [], recipe.rfi
-        for source in recipe.sources or [Source()]:
-            own = recipe.model_copy(update=source.model_dump(exclude_none=True))
+        noise_mjy, source_mjy, self._recipe = [], [], recipe
+        for own in recipe.by_source():
             noise_mjy.append(flux_noise_mjy(sensitivity, frequency_mhz, own.channel_khz, own.hours, own.polarisations))
-            source_mjy.append(own.flux_density_mjy * (frequency_mhz / _SOURCE_PIVOT_MHZ) ** own.spectral_index)
+            source_mjy.append(own.flux_density_mjy * (frequency_mhz / SOURCE_PIVOT_MHZ) ** own.spectral_index)
         self.source_mjy = np.array(source_mjy)
         self._sigma = (noise_mjy / self.source_mjy).astype(np.float32)
         self.noise_rms = self._sigma if recipe.sources else self._sigma[0]
+        self.beyond = beyond_source(frequency_mhz, recipe.source_redshifts())
         self.summaries = ForestSummaries(recipe.channels, recipe.channel_khz / 1e3)
+
+    def _checked(self, absorption: np.ndarray) -> np.ndarray:
+        if absorption.shape[1:] != self._sigma.shape[1:]:
+            raise ValueError(f"absorption must be (rows, {self._sigma.shape[1]}), not {absorption.shape}")
+        return np.require(absorption, np.float32, ["C", "W"])
+
+    def _draws(self, seed: int, first_row: int, rows: int, group_size: int) -> np.ndarray:
+        recipe = self._recipe
+        return draw_systematics(recipe.systematics, recipe.channel_khz / 1e3, seed, first_row, rows, group_size)
+
+    def _add_interference(self, spectra: np.ndarray, seed: int, first_row: int) -> None:
+        self._recipe.rfi.add_to(spectra, -self._sigma, 0.0, seed, first_row)  # a spike is bright, so it lowers 1 - F
 
     def observe(
         self, absorption: np.ndarray, seed: int, first_row: int = 0, out: np.ndarray | None = None
     ) -> np.ndarray:
-        """Float32 1 - F with noise and interference, which are fixed by the seed and the rows' numbers."""
-        from fastsim.probes.forest.summary_kernels import add_noise
-
-        if absorption.shape[1:] != self._sigma.shape[1:]:
-            raise ValueError(f"absorption must be (rows, {self._sigma.shape[1]}), not {absorption.shape}")
+        """Float32 1 - F, (rows, channels), as recorded. The seed and the rows' numbers fix all that is random."""
+        absorption = self._checked(absorption)
         out = np.empty(absorption.shape, np.float32) if out is None else out
-        add_noise(np.require(absorption, np.float32, ["C", "W"]), self._sigma, seed, first_row, out)
-        self._rfi.add_to(out, -self._sigma, 0.0, seed, first_row)  # a spike is bright, so it lowers 1 - F
+        if self._recipe.instrument == "ideal":
+            from fastsim.probes.forest.summary_kernels import add_noise
+
+            add_noise(absorption, self._sigma, seed, first_row, out)
+        elif len(out):
+            from fastsim.probes.forest.instrument_kernels import add_systematics
+
+            draws = self._draws(seed, first_row, len(out), self._recipe.group_size)
+            add_systematics(absorption, self._sigma, draws, seed, first_row, out, out[:0])
+        self._add_interference(out, seed, first_row)
         return out
+
+    def observe_campaigns(
+        self, absorption: np.ndarray, seed: int, first_row: int, sightlines: int, may_filter: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `observe` on the realistic instrument, for campaigns of `sightlines` rows that stray from the recipe.
+
+        Sources are brighter, fainter or nearer, more is flagged, and with `may_filter` a running mean may have been
+        divided out. Returns 1 - F, with NaN behind each source, and the errors that its observer would quote.
+        """
+        from fastsim.probes.forest.instrument_kernels import add_systematics
+
+        absorption, (rows, channels) = self._checked(absorption), absorption.shape
+        draws, out, errors = self._draws(seed, first_row, rows, sightlines), *np.empty((2, rows, channels), np.float32)
+        lost, has_errors = vary_campaigns(draws, self._recipe.systematics, seed, first_row, sightlines, may_filter)
+        add_systematics(absorption, self._sigma, draws, seed, first_row, out, errors)
+        self._add_interference(out, seed, first_row)
+        source = (first_row + np.arange(rows)) % len(self._sigma)
+        behind = self.beyond.sum(axis=1)[source]
+        for spectrum, count in zip(out, (behind + lost * (channels - behind)).astype(int), strict=True):
+            spectrum[:count] = np.nan
+        errors[~has_errors] = self._sigma[source[~has_errors]]
+        return out, errors

@@ -15,6 +15,8 @@ from fastsim.probes.forest.instrument import ForestInstrument
 from fastsim.probes.forest.recipe import ForestRecipe
 from fastsim.probes.forest.user_gas import UserGas
 
+_FEWEST_CHANNELS = 16  # in front of a source
+
 
 class ForestProbe(Probe):
     recipe: ForestRecipe
@@ -38,13 +40,19 @@ class ForestProbe(Probe):
         self.skewers = max(1, int(np.ceil(band_kms / (self.gas.cells * self.gas.cell_kms))))
 
         self.instrument = ForestInstrument(recipe, frequency_mhz)
-        self.row_seconds = 1.5e-8 * recipe.channels + 2e-8 * self.skewers * self.gas.cells
+        if (~self.instrument.beyond).sum(axis=1).min() < _FEWEST_CHANNELS:
+            least = LINE_MHZ / frequency_mhz[-_FEWEST_CHANNELS] - 1
+            raise InputError(f"source_redshift must be above {least:.3f}, or the band holds no gas in front of it")
+        channel_seconds = 1.5e-8 if recipe.instrument == "ideal" else 2e-8
+        self.row_seconds = channel_seconds * recipe.channels + 2e-8 * self.skewers * self.gas.cells
         self.summaries = self.instrument.summaries
         self.axes = {
             "frequency_mhz": Axis(frequency_mhz, "MHz"),
             "k": Axis(self.summaries.k, "1/MHz"),
             "noise_rms": Axis(self.instrument.noise_rms, "1"),
         }
+        if isinstance(self.gas, UserGas):
+            self.axes["gas_models"] = Axis(self.gas.table, "1, 1, K")
         moments = self.summaries.moment_names
         clean = {
             "absorption": Array((recipe.channels,), "float32", "1"),
@@ -76,12 +84,16 @@ class ForestProbe(Probe):
             for name in ("absorption", "noisy_absorption")
         )
         absorb(gas, source.cell_kms, source.redshift, self.axes["frequency_mhz"].values, source.depth_k, clean)
+        behind = self.instrument.beyond.sum(axis=1)  # the rows take the sources in turn
+        for turn, channels in enumerate(np.roll(behind, -rows.first)):
+            clean[turn :: len(behind), :channels] = 0
         if any(name.startswith("noisy_") for name in out):
             self.instrument.observe(clean, self.seed, rows.first, noisy)
+        has_flags = self.recipe.rfi.has_flags or self.recipe.instrument == "realistic"
         for prefix, spectra in ("", clean), ("noisy_", noisy):
             names = f"{prefix}power", f"{prefix}moments"
             if any(name in out for name in names):
-                if prefix and self.recipe.rfi.has_flags:  # a flagged channel counts as the sightline's mean
+                if prefix and has_flags:  # a flagged channel counts as the sightline's mean
                     fill_flags(noisy, spectra := np.empty_like(noisy))
                 for name, values in zip(names, self.summaries(spectra, names[0] in out), strict=True):
                     if name in out:

@@ -1,6 +1,6 @@
 """Settings of the 21-cm forest."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -8,9 +8,10 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from fastsim.probes.curves import name_or_curve
 from fastsim.probes.forest.cosmology import Cosmology
 from fastsim.probes.forest.igm import heating
+from fastsim.probes.forest.systematics import Systematics
 from fastsim.probes.forest.telescopes import TELESCOPES, Sensitivity
 from fastsim.probes.rfi import Rfi
-from fastsim.settings import Count, Number, Parameter, Recipe, Settings, UserPath
+from fastsim.settings import AnyCase, Count, Number, Parameter, Recipe, Settings, UserPath
 
 if TYPE_CHECKING:
     from fastsim.probes.base import Probe
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 # Priors: Patil et al., section 2.1.
 _PARAMETERS = {"x_hi": Parameter(prior=(0, 1), limits=(0, 1)), "log_fx": Parameter(prior=(-4, 1), limits=(-10, 2))}
 
+# A recipe that was printed or stored spells these out. If it then names no instrument, it was made for the ideal one.
+_SPELT_OUT = {"design", "held_out_every", "polarisations", "sources", "rfi", "igm"}
 
 SKEWER_SPACING = 4  # cells between the skewers that are kept of a box: nearer ones are near copies
 
@@ -55,6 +58,7 @@ class Source(Settings):
     flux_density_mjy: Number | None = Field(None, gt=0, le=1e9)
     spectral_index: Number | None = Field(None, ge=-5, le=5)
     hours: Number | None = Field(None, gt=0, le=1e7)
+    source_redshift: Number | None = Field(None, gt=0, le=100)
 
 
 class ForestRecipe(Recipe):
@@ -67,6 +71,9 @@ class ForestRecipe(Recipe):
         None, gt=0, description="Its centre. Default: the line at the gas's redshift."
     )
     channel_khz: Number = Field(8, ge=0.1, le=1000, description="Width of a channel.")
+    instrument: Annotated[Literal["realistic", "ideal"], AnyCase] = Field(
+        "realistic", description="realistic has the faults of [systematics]; ideal has white noise of a known level."
+    )
     telescope: str | Sensitivity = Field(
         "uGMRT", description="uGMRT, SKA1-low, SKA2, LOFAR, or a table of MHz and A_eff/T_sys in m^2/K."
     )
@@ -74,12 +81,23 @@ class ForestRecipe(Recipe):
     polarisations: Count = Field(2, ge=1, le=2, description="Polarisations that are averaged.")
     flux_density_mjy: Number = Field(64.2, gt=0, le=1e9, description="The source's flux density at 147 MHz.")
     spectral_index: Number = Field(-0.44, ge=-5, le=5, description="The source's power law.")
+    source_redshift: Number | None = Field(
+        None, gt=0, le=100, description="There is no forest beyond it. Default: behind the whole band."
+    )
     group_size: Count = Field(10, ge=1, le=1000, description="Consecutive sightlines that share their parameters.")
     sources: tuple[Source, ...] = Field(
         (), max_length=50, description="One for each sightline of a group: [{flux_density_mjy = 30, hours = 100}, ...]."
     )
     rfi: Rfi = Field(default_factory=Rfi, description="Interference. Flagged channels are stored as NaN.")
+    systematics: Systematics = Field(
+        default_factory=Systematics, description="The realistic instrument's faults, drawn for each sightline."
+    )
     igm: Igm = Field(default_factory=Igm, description="The gas.")
+
+    @classmethod
+    def with_stored_meaning(cls, values: dict[str, Any]) -> dict[str, Any]:
+        keys = {str(key).casefold() for key in values}
+        return values | {"instrument": "ideal"} if keys >= _SPELT_OUT and "instrument" not in keys else values
 
     @field_validator("telescope", mode="before")
     @classmethod
@@ -92,6 +110,14 @@ class ForestRecipe(Recipe):
             self.__dict__["group_size"] = len(self.sources)
         self.rfi.check_channels(self.channels)
         return self
+
+    def by_source(self) -> list["ForestRecipe"]:
+        """The recipe as it is for each of its sources."""
+        return [self.model_copy(update=source.model_dump(exclude_none=True)) for source in self.sources] or [self]
+
+    def source_redshifts(self) -> np.ndarray:
+        """Of each source; infinite where none is given."""
+        return np.array([own.source_redshift or np.inf for own in self.by_source()])
 
     def parameters(self) -> dict[str, Parameter]:
         return _PARAMETERS

@@ -16,6 +16,8 @@ from fastsim.probes.forest.gas import Gas, GasSource
 from fastsim.probes.forest.gas_files import GasFile, is_gas_file, read_gas
 from fastsim.probes.forest.recipe import ForestRecipe
 
+_NEUTRAL = 0.9  # of a file's largest neutral fraction, which X-rays hold below 1
+
 
 def _held_out(gas: GasFile, every: int) -> np.ndarray:
     """Which skewers are kept for testing.
@@ -27,6 +29,12 @@ def _held_out(gas: GasFile, every: int) -> np.ndarray:
     if gas.is_box or held.all() or not held.any():
         held = np.arange(len(held)) >= len(held) - max(1, len(held) // every)
     return held
+
+
+def _neutral_temperature_k(gas: GasFile) -> float:
+    """The mean over the most neutral cells. A partly ionised one is far hotter than the gas in it that absorbs."""
+    neutral, temperature_k = gas.fields[1:3]
+    return float(temperature_k.mean(where=neutral >= _NEUTRAL * neutral.max(), dtype=float))
 
 
 def _digest(gas: GasFile) -> str:
@@ -67,11 +75,12 @@ def _list_files(source: Path) -> list[Path]:
 
 
 class UserGas(GasSource):
-    """Groups take the files in turn."""
+    """Groups take the files in turn. `table` has each file's x_hi, log_fx and neutral temperature in K."""
 
     def __init__(self, recipe: ForestRecipe) -> None:
         self.group_size = recipe.group_size
         self.models: list[_Model] = []
+        table = []
         for path in _list_files(Path(str(recipe.igm.source))):
             gas = read_gas(path)
             depth_k = gas.depth_k or recipe.igm.cosmology.depth_k(gas.redshift)
@@ -90,8 +99,10 @@ class UserGas(GasSource):
             self.models.append(
                 _Model(path, _digest(gas), (gas.x_hi, gas.log_fx), len(held), int((~held).sum()), recipe.held_out_every)
             )
+            table.append((gas.x_hi, gas.log_fx, _neutral_temperature_k(gas)))
             self.scratch_bytes += gas.fields.nbytes
             self.memory_bytes = max(self.memory_bytes, 3 * gas.fields.nbytes)
+        self.table = np.array(table)
         self.input_digest = " ".join(model.digest for model in self.models)
 
     def parameters(self, groups: np.ndarray, unit: np.ndarray, given: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -1,0 +1,132 @@
+"""Training campaigns for the realistic instrument: a dataset's clean sightlines, observed many times over.
+
+An example is a *tile*: groups that are neighbours in the prior, with about 50 sightlines between them. Most often each
+group is a campaign of its own. Otherwise the whole tile is one, under its mean parameters, which teaches a model more
+sightlines than a group has.
+"""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+import fastsim
+from learners.encoders.sightlines import MOST_SIGHTLINES
+from learners.examples import Block
+from learners.forest.grid import GasGrid
+from learners.fresh_noise import CLEAN
+from learners.loader import Loader
+from learners.parts import Training
+
+if TYPE_CHECKING:
+    from learners.encoders.contrasts import Contrasts
+
+# A sightline's targets: these columns, then its free parameters.
+IS_MERGED, IS_EMPTY, LABELS, PARAMETERS = 0, 1, slice(2, 8), slice(8, None)
+EMPTY_SHARE = 0.08  # of the campaigns have no forest at all, which a detection is judged against
+_WANTED_SIGHTLINES = 800_000  # more gain little
+_PASSES_PER_MERGED, _MOST_MERGED = 3, 5
+_FEWEST_TILES = 16
+_WINDOW_GROUPS = 20_000  # among which neighbours are sought
+_BLOCK_VALUES = 2**20
+_MOST_READ_BYTES = 2**28
+_ABSORPTION_SCATTER = 1.15  # rms of ln absorption between groups, over igm.model_scatter
+# The clean mean, rms, rms step and deepest dip at which a label turns logarithmic, in units of the noise.
+_LABEL_SIGMAS = np.array([0.15, 0.15, 0.05, 1.0])
+_ABSORPTION_K = 0.17  # optical depth times temperature of neutral gas at z = 6
+
+
+def _tiles(unit: np.ndarray, groups: np.ndarray, size: int) -> np.ndarray:
+    """(tiles, size) of `groups`, by halving them again and again along the parameter that spreads most."""
+    count = len(groups) // size
+    if count == 1:
+        return groups[None, :size]
+    spread = np.ptp(unit[groups], axis=0) * np.arange(1, unit.shape[1] + 1)  # log_fx matters more than x_hi
+    order = groups[np.argsort(unit[groups, spread.argmax()], kind="stable")]
+    return np.vstack([_tiles(unit, half, size) for half in np.split(order, [count // 2 * size])])
+
+
+def _descriptions(clean: np.ndarray, sigma: float) -> np.ndarray:
+    """Of each clean sightline: the sizes of _LABEL_SIGMAS in those units, and the share of it that absorbs."""
+    mean, steps = clean.mean(axis=1), clean[:, 2:] - clean[:, :-2]
+    rms = np.sqrt((np.vecdot(clean, clean) / clean.shape[1] - mean**2).clip(0))
+    sizes = np.c_[mean, rms, np.sqrt(np.vecdot(steps, steps) / clean.shape[1]), clean.max(axis=1)]
+    return np.c_[sizes / (sigma * _LABEL_SIGMAS), (clean > 0.15 * np.hypot(mean, rms)[:, None]).mean(axis=1)]
+
+
+class Campaigns:
+    """Iterating gives blocks of examples. Each tile's `passes` examples are consecutive."""
+
+    def __init__(self, encoder: "Contrasts", loader: Loader, training: Training) -> None:
+        self._encoder, self._data, self._training = encoder, loader.data, training
+        self._grid, self._sigma = GasGrid(encoder.recipe, encoder.axes), float(encoder.instrument.noise_rms.mean())
+        self._group, self._groups = encoder.observation_rows, loader.rows // loader.data.group_size
+        groups = round(self._groups * (1 - 1 / encoder.recipe.held_out_every))
+        self._tile = min(-(-MOST_SIGHTLINES // self._group), max(groups // _FEWEST_TILES, 1))
+        merged = round(_WANTED_SIGHTLINES / _PASSES_PER_MERGED / (groups * self._group))
+        self.passes = _PASSES_PER_MERGED * min(max(merged, 1), _MOST_MERGED)
+        self.sightlines = groups * self._group * self.passes
+        self._rng = np.random.default_rng([training.seed, self._data.seed, *b"campaigns"])
+
+    def _reader(self, scratch: Path) -> Callable[[np.ndarray], np.ndarray]:
+        """From groups' first rows to their clean sightlines, which are computed again if they are not stored."""
+        if CLEAN in self._data.array_names:
+            return lambda starts: self._data[CLEAN][starts[:, None] + np.arange(self._group)]
+        job = fastsim.stored_job(self._data.path)
+        return lambda starts: job.computed(CLEAN, starts, self._group, scratch)
+
+    def _tiled(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The training groups' first rows, (tiles, size), and their parameters, in random order."""
+        data, recipe, windows = self._data, self._encoder.recipe, -(-self._groups // _WINDOW_GROUPS)
+        columns = [data.parameter_names.index(name) for name in recipe.free_priors]
+        low, high = np.array(list(recipe.free_priors.values())).T
+        for window in range(windows):  # interleaved, so that each spans the prior even if the rows are sorted
+            starts = np.arange(window, self._groups, windows) * data.group_size
+            starts = self._rng.permutation(starts[data["held_out"][starts] == 0])
+            unit = (data["params"][starts][:, columns] - low) / (high - low)
+            tiles = self._rng.permutation(_tiles(unit, np.arange(len(starts)), self._tile))
+            yield starts[tiles], unit[tiles]
+
+    def _observed(self, clean: np.ndarray, unit: np.ndarray, described: np.ndarray, merge: bool) -> Block:
+        """One example of each tile. `clean` is (tiles, sightlines, channels) and `unit` (tiles, groups, free)."""
+        (tiles, sightlines, _), rng, igm = clean.shape, self._rng, self._encoder.recipe.igm
+        # Nothing is known of the gas between two models, so only groups of one model can be merged.
+        spread = np.ptp(unit, axis=1).max(axis=1)
+        is_merged = np.logical_and(merge, spread == 0 if self._grid.is_discrete else spread >= 0)
+        unit = np.where(is_merged[:, None, None], unit.mean(axis=1, keepdims=True), unit)
+        # Merging averages away the groups' errors of model. A campaign has one such error, so it is put back.
+        scatter = _ABSORPTION_SCATTER * igm.model_scatter * np.sqrt(1 - 1 / self._tile) * (not igm.source)
+        is_empty = rng.random(tiles) < EMPTY_SHARE
+        depth = (np.exp(scatter * is_merged * rng.standard_normal(tiles)) * ~is_empty)[:, None, None]
+        features = self._encoder.campaign_features(
+            (clean * depth.astype(np.float32)).reshape(tiles * sightlines, -1),
+            int(rng.integers(2**63)),
+            sightlines if merge else self._group,
+        )
+        kelvin = self._grid.temperature_k(unit.reshape(-1, unit.shape[2])).repeat(self._group).reshape(tiles, -1, 1)
+        sizes = np.concatenate([described[..., :-1], _ABSORPTION_K / kelvin / self._sigma], axis=2)
+        kinds = np.broadcast_to(np.c_[is_merged, is_empty][:, None], (tiles, sightlines, 2))
+        absorbing = np.where(is_empty[:, None, None], 0.5, described[..., -1:])
+        targets = kinds, np.arcsinh(sizes * depth), absorbing, unit.repeat(self._group, axis=1)
+        return features.reshape(tiles, -1), np.concatenate(targets, axis=2).reshape(tiles, -1)
+
+    def _examples(self, clean: np.ndarray, unit: np.ndarray) -> Block:
+        described = _descriptions(clean.reshape(-1, clean.shape[2]), self._sigma).reshape(*clean.shape[:2], -1)
+        each = [self._observed(clean, unit, described, turn % _PASSES_PER_MERGED == 0) for turn in range(self.passes)]
+        features, targets = (np.stack(part, axis=1) for part in zip(*each, strict=True))
+        return features.reshape(-1, features.shape[2]), targets.reshape(-1, targets.shape[2])
+
+    def __iter__(self) -> Iterator[Block]:
+        tile_values = self._tile * self._group * self._encoder.recipe.channels
+        read = max(1, min(self._training.memory_bytes // 4, _MOST_READ_BYTES) // (4 * tile_values))
+        step = max(1, _BLOCK_VALUES // tile_values)
+        with tempfile.TemporaryDirectory() as scratch:
+            clean_rows = self._reader(Path(scratch))
+            for starts, unit in self._tiled():
+                for first in range(0, len(starts), read):
+                    some, their_unit = starts[first : first + read], unit[first : first + read]
+                    clean = clean_rows(some.ravel()).reshape(len(some), self._tile * self._group, -1)
+                    for i in range(0, len(some), step):
+                        yield self._examples(clean[i : i + step], their_unit[i : i + step])
