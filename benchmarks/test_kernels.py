@@ -121,7 +121,22 @@ def test_untuned_against_tuned_per_channel(race, timed, tmp_path, shape):
     assert race(computing(settings), computing({}), rounds=5) == pytest.approx(2**22, rel=0.01)
 
 
+def test_realistic_row_against_an_ideal_one(race, timed, tmp_path):
+    boxes, rows = {"igm.boxes": 2, "igm.test_boxes": 1, "igm.cells": 256 if timed else 32}, 3072 if timed else 96
+
+    def writing(instrument):
+        job = plan("forest", tmp_path / instrument, 100 * rows, 0, None, boxes | {"instrument": instrument}, rows)
+        with claimed(job.folder):
+            folder.begin(job)
+        numbers = itertools.count()
+        return lambda: job.write(next(numbers))
+
+    assert race(writing("realistic"), writing("ideal"), rounds=9) == rows
+
+
 def test_imported_forest_row_against_direct_sum(race, timed, tmp_path):
     gas = sightlines(64)
     source = write_skewers(tmp_path / "gas.h5", [field.reshape(-1, 256) for field in gas])
-    forest_rows(race, tmp_path, timed, "forest", {"igm.source": source}, lambda: direct_sums(gas, 16), 16)
+    forest_rows(
+        race, tmp_path, timed, "forest", {"igm.source": source, "instrument": "ideal"}, lambda: direct_sums(gas, 16), 16
+    )

@@ -115,7 +115,7 @@ class Model:
             for key, (ours, theirs) in fastsim.recipe_differences(self.recipe, data.recipe).items()
             if (key in _CHANNEL_KEYS if encoder.takes_any_source else key.partition(".")[0] not in free)
         ]
-        if not faults and encoder.takes_any_source and not fresh_noise:
+        if not faults and encoder.takes_any_source and not (fresh_noise and self._other_noise(data)):
             (least, most), noise = encoder.noise_limits, np.atleast_2d(data["noise_rms"]).mean(axis=1)
             if noise.min() < least or noise.max() > most:
                 other = next(iter(self._other_noise(data)), "sources")

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from tests.helpers import SMALL_IGM, make, toy_gas, write_skewers
+from tests.helpers import IDEAL_SKA, make, toy_gas, write_skewers
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
@@ -31,4 +31,4 @@ def forest_data(tmp_path_factory, gas_folder):
 
 @pytest.fixture(scope="session")
 def built_in_data(tmp_path_factory):
-    return make("forest", tmp_path_factory.mktemp("built-in"), 6000, telescope="SKA1-low", channels=1024, **SMALL_IGM)
+    return make("forest", tmp_path_factory.mktemp("built-in"), 6000, **IDEAL_SKA)

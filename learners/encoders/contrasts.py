@@ -74,10 +74,10 @@ class Contrasts(SightlineEncoder):
         statistics, widths = self._statistics(absorption, errors)
         return np.hstack([np.arcsinh((statistics - self.state["mean"]) / self.state["rms"]), widths])
 
-    def campaign_features(self, clean: np.ndarray, seed: int, sightlines: int) -> np.ndarray:
+    def campaign_features(self, clean: np.ndarray, seed: int, sightlines: int, is_troubled: np.ndarray) -> np.ndarray:
         """Of each clean sightline, once it is observed in a campaign of `sightlines`."""
         may_filter = self.settings["continuum"] == "fitted"
-        return self._significances(*self.instrument.observe_campaigns(clean, seed, 0, sightlines, may_filter))
+        return self._significances(*self.instrument.observe_campaigns(clean, seed, sightlines, is_troubled, may_filter))
 
     def own_examples(self, loader: Loader, training: Training, examples: Examples) -> bool:
         campaigns = Campaigns(self, loader, training)

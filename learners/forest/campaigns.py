@@ -25,8 +25,9 @@ if TYPE_CHECKING:
 
 # A sightline's targets: these columns, then its free parameters.
 IS_MERGED, IS_EMPTY, LABELS, PARAMETERS = 0, 1, slice(2, 8), slice(8, None)
-EMPTY_SHARE = 0.08  # of the campaigns have no forest at all, which a detection is judged against
-_WANTED_SIGHTLINES = 800_000  # more gain little
+EMPTY_SHARE = 0.14  # of the campaigns have no forest at all, which a detection is judged against
+_EMPTY_AND_TROUBLED = 0.09  # so that a detection must beat the worst of telescopes, not only the usual ones
+_WANTED_SIGHTLINES = 1_200_000  # more gain little
 _PASSES_PER_MERGED, _MOST_MERGED = 3, 5
 _FEWEST_TILES = 16
 _WINDOW_GROUPS = 20_000  # among which neighbours are sought
@@ -98,12 +99,14 @@ class Campaigns:
         unit = np.where(is_merged[:, None, None], unit.mean(axis=1, keepdims=True), unit)
         # Merging averages away the groups' errors of model. A campaign has one such error, so it is put back.
         scatter = _ABSORPTION_SCATTER * igm.model_scatter * np.sqrt(1 - 1 / self._tile) * (not igm.source)
-        is_empty = rng.random(tiles) < EMPTY_SHARE
+        chance = rng.random((tiles,))
+        is_empty, is_troubled = chance < EMPTY_SHARE, chance < _EMPTY_AND_TROUBLED
         depth = (np.exp(scatter * is_merged * rng.standard_normal(tiles)) * ~is_empty)[:, None, None]
         features = self._encoder.campaign_features(
             (clean * depth.astype(np.float32)).reshape(tiles * sightlines, -1),
             int(rng.integers(2**63)),
             sightlines if merge else self._group,
+            is_troubled.repeat(sightlines),
         )
         kelvin = self._grid.temperature_k(unit.reshape(-1, unit.shape[2])).repeat(self._group).reshape(tiles, -1, 1)
         sizes = np.concatenate([described[..., :-1], _ABSORPTION_K / kelvin / self._sigma], axis=2)

@@ -66,6 +66,7 @@ def _gas(axes: Axes, answer: ForestAnswer, grid: GasGrid, log_likelihood: np.nda
         marks += axes.plot([verdict.limit_least_x_hi, 1], [verdict.limit_k] * 2, color="C3", label=label)
     axes.set(xlabel="x_hi", ylabel=_TEMPERATURE if grid.knows_temperature else "log_fx", xlim=(0, 1))
     axes.set(yscale="log" if grid.knows_temperature else "linear")
+    axes.use_sticky_edges = False  # so that a limit at the coldest gas is clear of the frame
     axes.set_title("a forest is detected" if verdict and verdict.detected else "no detection")
     axes.legend(handles=marks, loc="upper right", framealpha=0.9)
 

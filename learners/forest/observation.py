@@ -13,7 +13,8 @@ from learners.model import Model
 
 _SAME_SPECTRUM = 0.9  # correlation between the steps of two sightlines
 _SAME_MHZ = 1e-3  # frequencies in a text file are often rounded this much
-IDEAL_NOTE = (
+_PUBLISHED = "This published method cannot tell a telescope's faults from a forest; the default model can."
+_IDEAL = (
     "This model is of the ideal instrument: it assumes white noise of a known level, and takes a real telescope's "
     "faults for a forest. For measured spectra, fit one to a recipe with instrument = realistic."
 )
@@ -64,7 +65,7 @@ def _source_mjy(model: Model, before: int) -> np.ndarray | None:
 
 def _as_recipe_has_it(model: Model, files: list[Any]) -> Campaign:
     """For a model that knows only its recipe's noise."""
-    parts, notes = list[np.ndarray](), []
+    parts, notes = list[np.ndarray](), [_IDEAL if model.encoder.recipe.instrument == "ideal" else _PUBLISHED]
     for file in files:
         values = fastsim.on_channels(file, model.axes["frequency_mhz"])
         parts.append(fastsim.as_absorption(file, values, _source_mjy(model, sum(map(len, parts)))))
@@ -109,5 +110,4 @@ def read_campaign(
         known["source_redshift"] = np.ravel(source_redshift)
     if 1 < len(rows := whole.absorption[:first]) <= MOST_SIGHTLINES:
         _check_distinct(rows)
-    is_ideal = model.encoder.recipe.instrument == "ideal"
-    return replace(whole, absorption=rows, known=known, notes=[IDEAL_NOTE] * is_ideal + whole.notes)
+    return replace(whole, absorption=rows, known=known)

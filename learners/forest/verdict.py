@@ -15,7 +15,8 @@ from learners.fresh_noise import NOISY
 from learners.model import Model
 from learners.posterior import Posterior
 
-DETECTION_ODDS = 100  # noise that the model knows reaches these odds less than once in as many tries
+# Noise that the model knows reaches these odds less than once in as many tries, which leaves room for other noise.
+DETECTION_ODDS = 1000
 LEAST_X_HI = 0.1  # that a limit assumes: without neutral gas, no temperature could be excluded
 _EXCLUDED = 0.05  # of the likelihood that is typical of the posterior
 _WEAKEST_SHARE = 0.1  # of the prior, which stands for no forest where a model has not learnt that case

@@ -26,13 +26,26 @@ from learners.parts import Learner, State, Training
 _TERMS = 8  # dimensions of phi
 _WIDTH = 48  # of the networks that follow the reader
 _RIVALS = 640  # draws of the prior in each step
-_STEP_SHARE = 0.6  # of the reader's steps
+_ODDS_SCALE = 3  # so that the term reaches its few e-folds as soon as the others learn
+_DETECTION_WEIGHT = 2  # in the loss, since few campaigns are empty
+_QUIRK_SHARE = 0.5  # of the empty campaigns
 _COUNT_CHANCES = (0.35, 0.15, 0.5)  # that a step has a group's sightlines, one, or any number
 _CALIBRATED_COUNTS = (1, 3, 10, MOST_SIGHTLINES)
 _CALIBRATION_CAMPAIGNS = 4000
 _POWERS = (0.3, 1.2)  # that calibration tries on the likelihood
-_NEW_BOXES = 0.95  # calibration rows share their boxes with training rows; on other boxes errors are a little wider
 _COLDEST_K = 14  # unheated gas at z = 6
+
+
+def _add_shared_quirks(readings: np.ndarray, empty: np.ndarray, rng: np.random.Generator) -> None:
+    """In some of the `empty` campaigns, give every sightline part of what is peculiar to the first.
+
+    This stands for faults that were not simulated. Without it, 50 sightlines that are all slightly unlike any noise in
+    training would be a detection, though they are no more like a forest.
+    """
+    rows = empty[rng.random(len(empty)) < _QUIRK_SHARE]
+    mean, angle = readings[rows].mean(axis=1, keepdims=True), np.pi / 2 * rng.random((len(rows), 1, 1))
+    own = readings[rows] - mean
+    readings[rows] = mean + np.sin(angle) * own[:, :1] + np.cos(angle) * own
 
 
 class RatioNetwork(Learner):
@@ -64,8 +77,9 @@ class RatioNetwork(Learner):
         phi = dense(weights, "gas.last", hidden_layers(weights, "gas", coordinates))
         return phi - weights["empty"], (weights["empty"] ** 2 - phi**2) / 2
 
-    def _gaussians(self, weights: Mapping[str, Any], readings: Any) -> tuple[Any, Any]:
-        """Centre times precision, and precision, (campaigns, _TERMS), from (campaigns, sightlines, readings)."""
+    def _gaussians(self, weights: Mapping[str, Any], readings: Any) -> tuple[Any, Any, Any]:
+        """From (campaigns, sightlines, readings): centre times precision, and precision, both (campaigns, _TERMS); and
+        a term for the odds of any forest, (campaigns, 1)."""
         hidden = hidden_layers(weights, "each", readings)
         out, count = dense(weights, "each.last", hidden), readings.shape[1]
         each = exp(out[..., _TERMS:].clip(-12, 8) - 1)
@@ -74,20 +88,20 @@ class RatioNetwork(Learner):
         pooled = dense(weights, "shared.first", hidden.mean(1)) + dense(weights, "shared.centre", tanh(centre / 3))
         shared = dense(weights, "shared.last", silu(pooled + np.log(count / 10).item() * weights["shared.count"]))
         shared_share = 1 - 1 / count
-        precision = precision / (1 + shared_share * precision * exp(shared[:, _TERMS:].clip(-12, 8) - 3))
-        return (centre + shared_share * shared[:, :_TERMS]) * precision, precision
+        precision = precision / (1 + shared_share * precision * exp(shared[:, _TERMS:-1].clip(-12, 8) - 3))
+        return (centre + shared_share * shared[:, :_TERMS]) * precision, precision, _ODDS_SCALE * shared[:, -1:]
 
     def _loss(self, weights: Mapping[str, Any], readings: Any, is_empty: Any, coordinates: Any) -> Any:
         """`coordinates` has each campaign's own gas, then the rivals."""
         from torch.nn.functional import binary_cross_entropy_with_logits
 
-        pull, precision = self._gaussians(weights, readings)
+        pull, precision, offset = self._gaussians(weights, readings)
         (linear, square), n = self._basis(weights, coordinates), len(readings)
         own = (pull * linear[:n] + precision * square[:n]).sum(1)
         rivals = (pull @ linear[n:].T + precision @ square[n:].T).logsumexp(1)
-        log_odds = rivals + np.log((1 - EMPTY_SHARE) / EMPTY_SHARE / _RIVALS).item()
+        log_odds = rivals + offset[:, 0] + np.log((1 - EMPTY_SHARE) / EMPTY_SHARE / _RIVALS).item()
         wrong_gas = ((own.logaddexp(rivals) - own) * (1 - is_empty)).mean()
-        return wrong_gas + 2 * binary_cross_entropy_with_logits(log_odds, 1 - is_empty)
+        return wrong_gas + _DETECTION_WEIGHT * binary_cross_entropy_with_logits(log_odds, 1 - is_empty)
 
     def _new_weights(self, rng: np.random.Generator, readings: int) -> State:
         shapes = {
@@ -96,7 +110,7 @@ class RatioNetwork(Learner):
             "each.last": (_WIDTH, 2 * _TERMS, 0.3),
             "shared.first": (_WIDTH, _WIDTH, 1),
             "shared.centre": (_TERMS, _WIDTH, 1),
-            "shared.last": (_WIDTH, 2 * _TERMS, 0.1),
+            "shared.last": (_WIDTH, 2 * _TERMS + 1, 0.1),
             "gas.first": (self._point_coordinates.shape[1], _WIDTH, 1),
             "gas.hidden0": (_WIDTH, _WIDTH, 1),
             "gas.last": (_WIDTH, _TERMS, 2),
@@ -133,12 +147,13 @@ class RatioNetwork(Learner):
                 cells = edges.searchsorted(edges[-1] * (np.arange(_RIVALS) + rng.random(_RIVALS)) / _RIVALS)
                 rivals = self._point_coordinates[self.grid.owner[cells]]
                 chosen = values[rows[:, None], rng.permutation(values.shape[1])[:count]]
+                _add_shared_quirks(chosen, np.flatnonzero(targets[rows, IS_EMPTY]), rng)
                 yield chosen, targets[rows, IS_EMPTY], np.vstack([coordinates[rows], rivals])
 
     def _posterior(self, readings: np.ndarray, power: float) -> GridPosterior:
-        basis = np.hstack(self._basis(self.state, self._point_coordinates)).T.copy()
+        basis = np.c_[*self._basis(self.state, self._point_coordinates), np.ones(len(self.grid.points), np.float32)].T
         coefficients = np.float32(power) * np.hstack(self._gaussians(self.state, readings))
-        return GridPosterior(coefficients, basis, self.grid, bounded=True)
+        return GridPosterior(coefficients, basis.copy(), self.grid, bounded=True)
 
     def _best_power(self, readings: np.ndarray, targets: np.ndarray) -> float:
         """The power of the likelihood that gives these campaigns' own gas the most density."""
@@ -162,7 +177,7 @@ class RatioNetwork(Learner):
         counts = np.unique(np.minimum(_CALIBRATED_COUNTS, (tiles if len(tiles[0]) else groups)[0].shape[1]))
         kinds = (tiles if count > self._group else groups for count in counts)
         powers = [self._best_power(values[:, :n], targets) for n, (values, targets) in zip(counts, kinds, strict=True)]
-        self.state |= {"counts": counts, "powers": _NEW_BOXES * np.array(powers)}
+        self.state |= {"counts": counts, "powers": np.array(powers)}
 
     def fit(self, examples: Examples, training: Training) -> None:
         from learners.descent import descend
@@ -177,8 +192,7 @@ class RatioNetwork(Learner):
                 readings.append(each.reshape(len(each), -1), targets)
             width, rng = each.shape[2], np.random.default_rng(training.seed)
             batches = partial(self._batches, readings.part(aside, len(readings)), width)
-            schedule = self.settings | {"steps": int(_STEP_SHARE * self.settings["steps"]) + 1}
-            self.state |= descend(self._new_weights(rng, width), self._loss, batches, schedule, training)
+            self.state |= descend(self._new_weights(rng, width), self._loss, batches, self.settings, training)
             self._calibrate(readings.read(0, min(aside, readings.block_rows)), width)
 
     def predict(self, features: np.ndarray) -> GridPosterior:

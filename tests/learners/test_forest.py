@@ -10,7 +10,7 @@ from learners.posterior import Mixture
 from learners.reproduce.forest import TEST_POINTS, paper_e
 from learners.sloped_prior import SlopedPosterior, unit_ceiling
 from learners.unet import UNet, new_unet
-from tests.helpers import SMALL_IGM, make, run
+from tests.helpers import IDEAL_SKA, make, run
 
 
 def noise(model, sightlines, seed=5):
@@ -43,7 +43,7 @@ def test_pure_noise_gives_a_limit_inside_the_prior(forest_model):
 
 
 def test_shuffled_labels_give_the_prior(tmp_path, monkeypatch):
-    data = make("forest", tmp_path / "d", 12_000, telescope="SKA1-low", channels=256, group_size=2, **SMALL_IGM)
+    data = make("forest", tmp_path / "d", 12_000, **IDEAL_SKA | {"channels": 256, "group_size": 2})
     examples, rng = Model.examples, np.random.default_rng(0)
     monkeypatch.setattr(Model, "examples", lambda *given: ((x, rng.permutation(y)) for x, y in examples(*given)))
     model = learners.fit(data, tmp_path / "m", settings={"steps": 80, "width": 32, "batch": 128})
@@ -71,7 +71,7 @@ def test_joint_credibility_of_a_gaussian():
 
 def test_posterior_e_follows_its_definition(forest_model, tmp_path):
     points = {"x_hi": [0.2, 0.7], "log_fx": [-3, -2]}
-    test = make("forest", tmp_path, 200, seed=3, params=points, telescope="SKA1-low", channels=1024, **SMALL_IGM)
+    test = make("forest", tmp_path, 200, seed=3, params=points, **IDEAL_SKA)
     density = forest_model.posterior(test["noisy_absorption"][:].reshape(20, 10, -1)).log_density(test["params"][::10])
     assert learners.evaluate(forest_model, test).posterior_e == pytest.approx(
         100 * 0.05 * 0.2 * np.exp(density.mean()), rel=0.02

@@ -5,7 +5,7 @@ import pytest
 
 import fastsim
 import learners
-from tests.helpers import REFERENCE, SMALL_IGM, make, needs_reference, run, write_table
+from tests.helpers import IDEAL_SKA, REFERENCE, SMALL_IGM, make, needs_reference, run, write_table
 
 EDGES = REFERENCE / "edges_figure1_plotdata.csv"
 SIGMA = (200e6 / 199 * 3.6e6) ** -0.5  # of global_data, over the sky
@@ -47,7 +47,7 @@ def test_scattered_flags_change_little_and_a_wide_gap_is_refused(global_model, n
 
 
 def test_sightlines_of_the_trained_kind_pass_and_faulty_ones_do_not(forest_model, tmp_path):
-    data = make("forest", tmp_path, 1000, seed=9, telescope="SKA1-low", channels=1024, **SMALL_IGM)
+    data = make("forest", tmp_path, 1000, seed=9, **IDEAL_SKA)
     clean, noisy = (data[name][:].reshape(100, 10, -1) for name in ("absorption", "noisy_absorption"))
     assert refused(forest_model, noisy) <= 0.01
     assert refused(forest_model, clean + 3 * (noisy - clean)) == 1
@@ -57,7 +57,7 @@ def test_sightlines_of_the_trained_kind_pass_and_faulty_ones_do_not(forest_model
 
 def test_a_model_for_several_sources_with_flags(tmp_path):
     settings = {"sources": [{}, {"hours": 800}], "rfi.flagged_fraction": 0.1, "channels": 512} | SMALL_IGM
-    data = make("forest", tmp_path / "d", 3000, **settings)
+    data = make("forest", tmp_path / "d", 3000, instrument="ideal", **settings)
     model = learners.fit(data, tmp_path / "m", settings={"steps": 150, "width": 32})
     assert learners.evaluate(model).r2[1] > 0.4
     pairs = data["noisy_absorption"][:100].reshape(50, 2, -1)
@@ -142,7 +142,7 @@ def test_forest_flux_in_mjy_gives_a_temperature_and_noise_a_limit(forest_model, 
         path = write_table(tmp_path / "f.csv", header, nu, *(instrument.source_mjy * (1 - absorption)))
         answers += learners.answer_files(forest_model, [path])
     assert 10 < answers[0].values["neutral_temperature_k"]["median"] < 25
-    assert (answers[0].note, answers[1].note[:12]) == ("", "No detection")
+    assert (answers[0].verdict.detected, answers[1].note[:12]) == (True, "No detection")
     learners.plot_answer(answers[1], tmp_path / "f.png")
 
 

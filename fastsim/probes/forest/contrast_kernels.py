@@ -131,7 +131,7 @@ def _fill_activity(z: np.ndarray, cells: int, width: float, activity: np.ndarray
 def _describe_activity(activity: np.ndarray, z: np.ndarray, cells: int, width: float, out: np.ndarray) -> None:
     """How the fine structure is spread along the band, and whether it lies in the troughs of the map `z`.
 
-    A forest has its lines in neutral patches, which also absorb as a whole. No fault of a telescope ties the two.
+    A forest has its lines in neutral patches, which also absorb as a whole. Few faults of a telescope tie the two.
     """
     seen, lively, lopsided = activity[0], activity[1], activity[2]
     count, mean, lean = zeros(), zeros(), zeros()

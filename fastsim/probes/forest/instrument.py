@@ -34,16 +34,13 @@ class ForestInstrument:
         self._sigma = (noise_mjy / self.source_mjy).astype(np.float32)
         self.noise_rms = self._sigma if recipe.sources else self._sigma[0]
         self.beyond = beyond_source(frequency_mhz, recipe.source_redshifts())
-        self.summaries = ForestSummaries(recipe.channels, recipe.channel_khz / 1e3)
+        self._channel_mhz = recipe.channel_khz / 1e3
+        self.summaries = ForestSummaries(recipe.channels, self._channel_mhz)
 
     def _checked(self, absorption: np.ndarray) -> np.ndarray:
         if absorption.shape[1:] != self._sigma.shape[1:]:
             raise ValueError(f"absorption must be (rows, {self._sigma.shape[1]}), not {absorption.shape}")
         return np.require(absorption, np.float32, ["C", "W"])
-
-    def _draws(self, seed: int, first_row: int, rows: int, group_size: int) -> np.ndarray:
-        recipe = self._recipe
-        return draw_systematics(recipe.systematics, recipe.channel_khz / 1e3, seed, first_row, rows, group_size)
 
     def _add_interference(self, spectra: np.ndarray, seed: int, first_row: int) -> None:
         self._recipe.rfi.add_to(spectra, -self._sigma, 0.0, seed, first_row)  # a spike is bright, so it lowers 1 - F
@@ -52,36 +49,40 @@ class ForestInstrument:
         self, absorption: np.ndarray, seed: int, first_row: int = 0, out: np.ndarray | None = None
     ) -> np.ndarray:
         """Float32 1 - F, (rows, channels), as recorded. The seed and the rows' numbers fix all that is random."""
-        absorption = self._checked(absorption)
+        absorption, recipe = self._checked(absorption), self._recipe
         out = np.empty(absorption.shape, np.float32) if out is None else out
-        if self._recipe.instrument == "ideal":
+        if recipe.instrument == "ideal":
             from fastsim.probes.forest.summary_kernels import add_noise
 
             add_noise(absorption, self._sigma, seed, first_row, out)
         elif len(out):
             from fastsim.probes.forest.instrument_kernels import add_systematics
 
-            draws = self._draws(seed, first_row, len(out), self._recipe.group_size)
+            draws = draw_systematics(
+                recipe.systematics, self._channel_mhz, seed, first_row, len(out), recipe.group_size
+            )
             add_systematics(absorption, self._sigma, draws, seed, first_row, out, out[:0])
         self._add_interference(out, seed, first_row)
         return out
 
     def observe_campaigns(
-        self, absorption: np.ndarray, seed: int, first_row: int, sightlines: int, may_filter: bool
+        self, absorption: np.ndarray, seed: int, sightlines: int, is_troubled: np.ndarray, may_filter: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """As `observe` on the realistic instrument, for campaigns of `sightlines` rows that stray from the recipe.
 
         Sources are brighter, fainter or nearer, more is flagged, and with `may_filter` a running mean may have been
-        divided out. Returns 1 - F, with NaN behind each source, and the errors that its observer would quote.
+        divided out. The rows that `is_troubled` marks have the worst faults. Returns 1 - F, with NaN behind each
+        source, and the errors that its observer would quote.
         """
         from fastsim.probes.forest.instrument_kernels import add_systematics
 
-        absorption, (rows, channels) = self._checked(absorption), absorption.shape
-        draws, out, errors = self._draws(seed, first_row, rows, sightlines), *np.empty((2, rows, channels), np.float32)
-        lost, has_errors = vary_campaigns(draws, self._recipe.systematics, seed, first_row, sightlines, may_filter)
-        add_systematics(absorption, self._sigma, draws, seed, first_row, out, errors)
-        self._add_interference(out, seed, first_row)
-        source = (first_row + np.arange(rows)) % len(self._sigma)
+        absorption, (rows, channels), sizes = self._checked(absorption), absorption.shape, self._recipe.systematics
+        draws = draw_systematics(sizes, self._channel_mhz, seed, 0, rows, sightlines, is_troubled)
+        lost, has_errors = vary_campaigns(draws, sizes, seed, sightlines, may_filter)
+        out, errors = np.empty((2, rows, channels), np.float32)
+        add_systematics(absorption, self._sigma, draws, seed, 0, out, errors)
+        self._add_interference(out, seed, 0)
+        source = np.arange(rows) % len(self._sigma)
         behind = self.beyond.sum(axis=1)[source]
         for spectrum, count in zip(out, (behind + lost * (channels - behind)).astype(int), strict=True):
             spectrum[:count] = np.nan

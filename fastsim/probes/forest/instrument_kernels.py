@@ -16,6 +16,7 @@ _MARGIN = LANES  # channels on each side of the band, for the smoothing to reach
 _OCTAVE_SCATTER = 0.25  # rms of ln amplitude between octaves: real red noise is no exact power law
 _OCTAVE_POWER = 0.85  # variance of an octave's nodes over the power that they give
 _LARGEST_OCTAVE = 0.1  # of the flux, which must stay positive
+_DIP_REACH = 100  # channels, over which a dip looks for a low gain
 _STRETCH_SHARE = (0.004, 0.25)  # of the band
 
 
@@ -84,6 +85,7 @@ def _fill_red(draw: Draw, sigma: float, normals: np.ndarray, state: np.ndarray, 
         spacing = 2.0**octave
         nodes = ((size + shift) >> octave) + 4
         variance = _OCTAVE_POWER * sigma**2 * (draw.red_knee * spacing / 2) ** draw.red_slope * draw.red_slope / spacing
+        variance *= np.exp(2 * draw.red_hump * np.exp(-0.5 * np.log(spacing / draw.red_hump_width) ** 2))
         variance += draw.bandpass**2 * np.exp(-2 * np.log(2 * spacing / draw.bandpass_width) ** 2)
         rms = min(np.sqrt(variance) * np.exp(_OCTAVE_SCATTER * _bell(state)), _LARGEST_OCTAVE)
         for i in range(0, nodes, LANES):
@@ -110,14 +112,21 @@ def _add_steps(draw: Draw, sigma: float, state: np.ndarray, gain: np.ndarray) ->
 
 
 @inline
-def _add_spikes(draw: Draw, sigma: float, state: np.ndarray, noise: np.ndarray) -> None:
-    """To 1 - F. In a quarter of the sightlines they are evenly spaced, as the edges of coarse channels are."""
+def _add_spikes(draw: Draw, sigma: float, state: np.ndarray, gain: np.ndarray, noise: np.ndarray) -> None:
+    """To 1 - F. In a quarter of the sightlines they are evenly spaced, as the edges of coarse channels are.
+
+    Otherwise dips may gather where the gain is low, since a badly calibrated sub-band loses flux in both ways.
+    """
     is_regular, reach = _uniform(state) < 0.25, 3 * draw.spike_width
     centre = draw.spike_gap * _uniform(state)
     while centre < len(noise):
         height = draw.spike_sigma * sigma * np.exp(draw.spike_spread * _bell(state))
-        height = height if _uniform(state) < draw.dip_share else -height
-        middle = np.floor(centre) + 0.5 * min(draw.spike_width, 1.0) * _bell(state) / 3
+        is_dip, place = _uniform(state) < draw.dip_share, int(centre)
+        for _ in range(int(draw.dip_tries) - 1 if is_dip and not is_regular else 0):
+            other = int(abs(centre + _DIP_REACH * _bell(state))) % len(gain)
+            place = other if gain[other] < gain[place] else place
+        height = height if is_dip else -height
+        middle = place + 0.5 * min(draw.spike_width, 1.0) * _bell(state) / 3
         for c in range(max(int(middle - reach) + 1, 0), min(int(middle + reach) + 1, len(noise))):
             noise[c] += height * (1 - ((c - middle) / reach) ** 2) ** 3  # a bell that ends at its reach
         centre += draw.spike_gap if is_regular else _wait(state, draw.spike_gap)
@@ -210,7 +219,7 @@ def add_systematics(
             store(noise, c, load(white, c) * load(profile, c) + seen * draw.signal_smoothing)
             store(signal, c, seen * (1 - draw.signal_smoothing))
         if draw.spike_sigma:
-            _add_spikes(draw, sigma, state, noise)
+            _add_spikes(draw, sigma, state, gain, noise)
         _smooth(draw, noise, result)
         for c in range(0, channels, LANES):
             store_in_row(out, row, c, load(result, _MARGIN + c) + load(signal, _MARGIN + c))

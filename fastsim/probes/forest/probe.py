@@ -13,7 +13,9 @@ from fastsim.probes.forest.gas import GasSource
 from fastsim.probes.forest.igm.source import BuiltInGas
 from fastsim.probes.forest.instrument import ForestInstrument
 from fastsim.probes.forest.recipe import ForestRecipe
+from fastsim.probes.forest.systematics import Systematics
 from fastsim.probes.forest.user_gas import UserGas
+from fastsim.progress import say
 
 _FEWEST_CHANNELS = 16  # in front of a source
 
@@ -39,6 +41,8 @@ class ForestProbe(Probe):
         band_kms = LIGHT_KMS * (1 - line_mhz / (frequency_mhz[-1] + channel_mhz / 2))
         self.skewers = max(1, int(np.ceil(band_kms / (self.gas.cells * self.gas.cell_kms))))
 
+        if recipe.instrument == "ideal" and recipe.systematics != Systematics():
+            say("The recipe's [systematics] are not used, since its instrument is ideal.")
         self.instrument = ForestInstrument(recipe, frequency_mhz)
         if (~self.instrument.beyond).sum(axis=1).min() < _FEWEST_CHANNELS:
             least = LINE_MHZ / frequency_mhz[-_FEWEST_CHANNELS] - 1

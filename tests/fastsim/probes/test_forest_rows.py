@@ -34,6 +34,7 @@ def test_stored_summaries_belong_to_the_stored_spectra(forest_data):
     np.testing.assert_allclose(forest_data["frequency_mhz"], FOREST_MHZ)
     for prefix in "", "noisy_":
         spectra = forest_data[f"{prefix}absorption"][250:270]
+        spectra = np.where(np.isnan(spectra), np.nanmean(spectra, axis=1, keepdims=True), spectra)
         np.testing.assert_allclose(forest_data[f"{prefix}power"][250:270], numpy_band_power(spectra), rtol=1e-3)
         np.testing.assert_allclose(forest_data[f"{prefix}moments"][250:270, 1], spectra.var(axis=1), rtol=1e-4)
 
@@ -49,7 +50,7 @@ def test_stored_summaries_belong_to_the_stored_spectra(forest_data):
     ],
 )
 def test_noise_has_the_published_level(tmp_path, gas_folder, recipe, telescope, hours, rms):
-    data = make(recipe, tmp_path, 100, telescope=telescope, hours=hours, igm__source=gas_folder)
+    data = make(recipe, tmp_path, 100, instrument="ideal", telescope=telescope, hours=hours, igm__source=gas_folder)
     noise = data["noisy_absorption"][:] - data["absorption"][:]
     assert noise.std() == pytest.approx(rms, rel=0.02)
     assert (noise / data["noise_rms"]).std() == pytest.approx(1, abs=0.005)

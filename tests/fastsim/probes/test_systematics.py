@@ -67,7 +67,7 @@ def test_flags_and_spikes_come_at_their_rates_over_the_same_noise(tmp_path):
 
 def test_each_source_has_its_own_noise_and_flags_count_as_the_mean(tmp_path, gas_folder):
     settings = {"sources": [{}, {"hours": 200}, {"flux_density_mjy": 6.42}], "rfi.flagged_fraction": 0.1}
-    data = make("forest", tmp_path / "d", 90, shard_rows=20, igm__source=gas_folder, **settings)
+    data = make("forest", tmp_path / "d", 90, shard_rows=20, instrument="ideal", igm__source=gas_folder, **settings)
     noise = np.nanstd((data["noisy_absorption"][:] - data["absorption"][:]).reshape(30, 3, -1), axis=(0, 2))
     np.testing.assert_allclose(noise / noise[0], [1, 0.5, 10], rtol=0.02)
     noisy = data["noisy_absorption"][:]
