@@ -20,8 +20,9 @@ UNITS = {"k": ("K", 1.0), "kelvin": ("K", 1.0), "mk": ("K", 1e-3), "mjy": ("mJy"
 UNITS |= {"flux": ("flux", 1.0), "absorption": ("absorption", 1.0)}
 _FREQUENCY = r"freq|^nu\b|^nu_|^\W*[kmg]?hz\W*$|^ν"  # noqa: RUF001
 _WEIGHT, _FLAG = r"weight|^wt?s?\d*$|^wgt|valid|good|unflag", r"(?<!un)flag|^mask"
-_DERIVED = r"res|model|fit|err|unc|sig(?!nal)|rms|noise|std|foreground|^chan|index|^z$|redshift"
-_ERROR, _OF_A_FIT = r"err|unc|sig(?!nal)|rms|noise|std", r"res|model|fit"
+_DERIVED = r"res|model|fit|err|unc|sig(?!nal|ht)|rms|noise|std|foreground|^chan|index|^z$|redshift"
+_ERROR = r"err|uncert|(?<![a-z])(unc|sig|sigma|rms|noise|std|stdd?ev)(?![a-z])"
+_OF_A_FIT = r"res|model|fit"
 _OFF_SOURCE = r"(?<![a-z])(off(?!set)|blank)"
 # In order of preference.
 _OBSERVED = (

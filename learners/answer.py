@@ -31,12 +31,12 @@ class Answer:
 
 
 @contextmanager
-def named_refusals(source: str, names: list[str]) -> Iterator[None]:
+def named_refusals(source: str, names: list[str], advice: str = "") -> Iterator[None]:
     """Put the name of the refused observation, or else of its source, before an error."""
     try:
         yield
     except RefusedError as error:
-        raise RefusedError(f"{names[error.observation]}: {error.reason}") from None
+        raise RefusedError(f"{names[error.observation]}: {error.reason}" + f". {advice}" * bool(advice)) from None
     except fastsim.InputError as error:
         raise fastsim.InputError(f"{source}: {error}") from None
 

@@ -70,7 +70,7 @@ def descend(
     saved_at = time.monotonic()
     with (
         _fast_cpu(any(weight.ndim > 2 for weight in start.values())),
-        fastsim.Progress(f"Training on {device}", steps - done, "steps", quiet=training.quiet) as progress,
+        fastsim.Progress(f"{training.label} on {device}", steps - done, "steps", quiet=training.quiet) as progress,
     ):
         for step, (epoch, number, batch) in enumerate(itertools.islice(stream, skip, skip + steps - done), done + 1):
             for weight in weights.values():

@@ -110,6 +110,7 @@ class Model:
         """Raise InputError unless the dataset's observations are of the kind that the model was trained on."""
         encoder: Any = self.encoder
         free = (*_FREE_KEYS, *(self._other_noise(data) if fresh_noise else ()))
+        free += ("systematics",) * (getattr(self.recipe, "instrument", None) == "ideal")
         faults = [
             f"{key} = {theirs}, not {ours}"
             for key, (ours, theirs) in fastsim.recipe_differences(self.recipe, data.recipe).items()

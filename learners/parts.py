@@ -35,6 +35,7 @@ class Training:
     device: str
     quiet: bool
     checkpoint: Path  # a file that a long fit may write, and continues from
+    label: str = "Training"
 
 
 class Part:

@@ -16,7 +16,7 @@ import fastsim
 FORMAT_VERSION = 1
 CARD = "model.json"
 _FORMAT = "fastsim21 model"
-_NAME = r"model\.json|weights-[0-9a-f]{32}\.safetensors|checkpoint-[0-9a-f]{32}(\.unet|\.reader)?"
+_NAME = r"model\.json|weights-[0-9a-f]{32}\.safetensors|checkpoint-[0-9a-f]{32}(\.unet|\.(reader|head)\d+)?"
 _OWN_NAME = re.compile(rf"{_NAME}|\.lock|\.({_NAME})\.[0-9a-f]+\.partial")
 
 States = dict[str, dict[str, np.ndarray]]  # arrays by part and name

@@ -120,9 +120,10 @@ class Contrasts(SightlineEncoder):
         if source_redshift is not None and source_redshift.size not in (1, count):
             raise fastsim.InputError(f"give one source redshift, or one for each of the {count} sightlines")
         if errors is not None:
-            errors = errors.reshape(rows.shape).astype(np.float32)
+            errors = errors.reshape(rows.shape)
             rows[~(np.isfinite(errors) & (errors > 0))] = np.nan
-            batch[ERRORS] = errors = np.where(np.isnan(rows), np.nan, errors)
+            errors = np.where(np.isnan(rows), np.nan, errors)
+            batch[ERRORS] = errors = errors / np.fmin.reduce(errors, axis=1, keepdims=True)  # so that any unit fits
         for campaign in rows.reshape(-1, count, rows.shape[1]) if count > 1 else ():
             campaign[:] = fastsim.without_shared_faults(campaign)
         batch[ADDED_NOISE] = self._with_trained_noise(rows, self.nominal if errors is None else errors)

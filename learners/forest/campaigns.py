@@ -57,6 +57,15 @@ def _descriptions(clean: np.ndarray, sigma: float) -> np.ndarray:
     return np.c_[sizes / (sigma * _LABEL_SIGMAS), (clean > 0.15 * np.hypot(mean, rms)[:, None]).mean(axis=1)]
 
 
+def split_campaigns(block: Block, width: int, group: int) -> tuple[Block, Block]:
+    """A block's single groups and its merged tiles: each as values, (campaigns, sightlines, width), and targets."""
+    values = block[0].reshape(len(block[0]), -1, width)
+    targets = block[1].reshape(*values.shape[:2], -1)
+    merged = targets[:, 0, IS_MERGED] == 1
+    groups = values[~merged].reshape(-1, group, width), targets[~merged, ::group].reshape(-1, targets.shape[2])
+    return groups, (values[merged], targets[merged, 0])
+
+
 class Campaigns:
     """Iterating gives blocks of examples. Each tile's `passes` examples are consecutive."""
 
@@ -69,7 +78,7 @@ class Campaigns:
         merged = round(_WANTED_SIGHTLINES / _PASSES_PER_MERGED / (groups * self._group))
         self.passes = _PASSES_PER_MERGED * min(max(merged, 1), _MOST_MERGED)
         self.sightlines = groups * self._group * self.passes
-        self._rng = np.random.default_rng([training.seed, self._data.seed, *b"campaigns"])
+        self._rng = np.random.default_rng([self._data.seed, *b"campaigns"])  # noise belongs to the data, not the fit
 
     def _reader(self, scratch: Path) -> Callable[[np.ndarray], np.ndarray]:
         """From groups' first rows to their clean sightlines, which are computed again if they are not stored."""

@@ -17,8 +17,9 @@ from learners.posterior import Posterior
 
 # Noise that the model knows reaches these odds less than once in as many tries, which leaves room for other noise.
 DETECTION_ODDS = 1000
+_MIXTURE_ODDS = 20  # the tails of a Gaussian mixture never give much more than 100
 LEAST_X_HI = 0.1  # that a limit assumes: without neutral gas, no temperature could be excluded
-_EXCLUDED = 0.05  # of the likelihood that is typical of the posterior
+_EXCLUDED = 0.15  # of the likelihood that is typical of the posterior: 95% by Wilks (1938), with one parameter
 _WEAKEST_SHARE = 0.1  # of the prior, which stands for no forest where a model has not learnt that case
 
 
@@ -85,14 +86,14 @@ class _Judge:
         return mirror.log_bayes_factor.clip(0)
 
     def __call__(self, batch: Mapping[str, np.ndarray], rows: int, posterior: Posterior) -> Iterator[Verdict]:
-        learnt = (
-            posterior.log_bayes_factor - self._mirrored(batch, rows) if isinstance(posterior, GridPosterior) else ()
-        )
+        learnt, needed = None, _MIXTURE_ODDS
+        if isinstance(posterior, GridPosterior):
+            learnt, needed = posterior.log_bayes_factor - self._mirrored(batch, rows), DETECTION_ODDS
         for number, logs in enumerate(log_likelihoods(posterior, self.grid)):
-            odds = learnt[number] if len(learnt) else logsumexp(logs, b=self.prior) - logsumexp(logs, b=self.weakest)
+            odds = logsumexp(logs, b=self.prior) - logsumexp(logs, b=self.weakest) if learnt is None else learnt[number]
             limit_k, from_prior = self._limit_k(logs.astype(float))
             yield Verdict(
-                detected=bool(odds > np.log(DETECTION_ODDS)),
+                detected=bool(odds > np.log(needed)),
                 detection_probability=float(expit(odds)),
                 log_bayes_factor=float(odds),
                 limit_k=limit_k if self.grid.knows_temperature else None,

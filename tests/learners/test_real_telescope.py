@@ -12,7 +12,7 @@ from learners.encoders.contrasts import Contrasts
 from tests.helpers import REFERENCE, SMALL_IGM, make, needs_reference, run, write_table
 
 SETTINGS = {"telescope": "SKA1-low", "channels": 1024} | SMALL_IGM
-TINY = {"steps": 200, "width": 32, "batch": 64}
+TINY = {"networks": 1, "steps": 200, "width": 32, "batch": 64}
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,9 @@ def real_data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(real_data, tmp_path_factory):
-    return learners.fit(real_data, tmp_path_factory.mktemp("model"), settings={"steps": 600, "width": 64})
+    return learners.fit(
+        real_data, tmp_path_factory.mktemp("model"), settings={"networks": 2, "steps": 600, "width": 64}
+    )
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,6 @@ network learns more from each row, and more alike from seed to seed, than one th
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -82,7 +81,6 @@ def fit_reader(examples: Examples, settings: Mapping[str, Any], training: Traini
         weights |= new_layer(rng, f"reader.hidden{layer}", width, width)
     weights |= new_layer(rng, "reader.last", width, 2 * labels.shape[1] + _SIZE_LABELS * len(_THRESHOLDS), gain=0.1)
     schedule = {**settings, "learning_rate": _RATE * settings["learning_rate"]}
-    training = replace(training, checkpoint=training.checkpoint.with_suffix(".reader"))
     return state | descend(weights, _loss, partial(_batches, state, examples), schedule, training)
 
 
