@@ -101,7 +101,7 @@ def coverage():
         model = fitted(name, **settings)
         print(f"{name}: joint 68% and 95% regions at 1, 10 and 50 sightlines")
         for case, changes in cases.items():
-            test = dataset("test", 75_000, group_size=50, **settings, **changes)
+            test = dataset("test", 75_000, seed=5, group_size=50, **settings, **changes)
             shares = (learners.evaluate(model, test, sightlines=n).joint_coverage[[68, 95]] for n in MOCKS)
             print(f"{case:28}", " | ".join(f"{inner:.1%} {outer:.1%}" for inner, outer in shares), flush=True)
             shutil.rmtree(test.path)

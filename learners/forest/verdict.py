@@ -19,7 +19,7 @@ from learners.posterior import Posterior
 DETECTION_ODDS = 1000
 _MIXTURE_ODDS = 20  # the tails of a Gaussian mixture never give much more than 100
 LEAST_X_HI = 0.1  # that a limit assumes: without neutral gas, no temperature could be excluded
-_EXCLUDED = 0.15  # of the likelihood that is typical of the posterior: 95% by Wilks (1938), with one parameter
+_EXCLUDED = 0.2  # of the likelihood that is typical of the posterior; a Gaussian's one-sided 95% is 0.26 of its peak
 _WEAKEST_SHARE = 0.1  # of the prior, which stands for no forest where a model has not learnt that case
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
 from learners.encoders.contrasts import FEATURES
 from learners.encoders.sightlines import MOST_SIGHTLINES
@@ -24,6 +25,10 @@ _SIGHTLINES_PER_STEP, _STEPS = 180, (300, 5500)
 _CALIBRATED_COUNTS = (1, 3, 10, MOST_SIGHTLINES)
 _CALIBRATION_CAMPAIGNS = 4000
 _POWERS = (0.3, 1.2)  # that calibration may put on the likelihood
+# Without a clear forest the likelihood is nearly flat, and the networks' own errors, which add up over sightlines, are
+# a large part of its shape. These further powers bring such campaigns on other boxes to their stated coverage.
+_QUIET_POWERS = (0.8, 0.72, 0.62, 0.55)
+_QUIET_LOG_ODDS, _QUIET_LOG_ODDS_WIDTH = 5, 1.5
 
 
 class RatioNetwork(Learner):
@@ -87,7 +92,8 @@ class RatioNetwork(Learner):
         counts = np.unique(np.minimum(_CALIBRATED_COUNTS, (tiles if len(tiles[0]) else groups)[0].shape[1]))
         kinds = (tiles if count > self._group else groups for count in counts)
         powers = [self._best_power(values[:, :n], targets) for n, (values, targets) in zip(counts, kinds, strict=True)]
-        self.state |= {"counts": counts, "powers": np.array(powers)}
+        quiet_powers = np.interp(counts, _CALIBRATED_COUNTS, _QUIET_POWERS)
+        self.state |= {"counts": counts, "powers": np.array(powers), "quiet_powers": quiet_powers}
 
     def _fit_network(self, examples: Examples, training: Training, number: int) -> State:
         def stage(name: str) -> Training:
@@ -114,6 +120,8 @@ class RatioNetwork(Learner):
 
     def predict(self, features: np.ndarray) -> GridPosterior:
         each = features.astype(np.float32).reshape(len(features), -1, FEATURES)
-        return self._posterior(
-            each, np.interp(np.log(each.shape[1]), np.log(self.state["counts"]), self.state["powers"])
-        )
+        logs = np.log(each.shape[1]), np.log(self.state["counts"])
+        posterior = self._posterior(each, np.interp(*logs, self.state["powers"]))
+        is_quiet = expit((_QUIET_LOG_ODDS - posterior.log_bayes_factor) / _QUIET_LOG_ODDS_WIDTH)
+        powers = 1 - is_quiet * (1 - np.interp(*logs, self.state["quiet_powers"]))
+        return replace(posterior, coefficients=powers[:, None].astype(np.float32) * posterior.coefficients)

@@ -35,7 +35,7 @@ class Systematics(Settings):
     A size is drawn over the logarithm of its range, most often near the low end. Sigma is the sightline's white noise.
     """
 
-    chance: Number = Field(0.3, ge=0, le=1, description="That an ordinary sightline has any one of the faults.")
+    chance: Number = Field(0.25, ge=0, le=1, description="That an ordinary sightline has any one of the faults.")
     troubled: Number = Field(
         0.1, ge=0, le=0.8, description="Share of the sightlines with strong red noise, steps and spikes together."
     )
