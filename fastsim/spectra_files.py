@@ -47,7 +47,8 @@ class Spectra:
 
 
 def _unit_in(name: str, known: Sequence[str]) -> str | None:
-    words = [word for word in re.findall(r"[a-z]+", name.lower()) if word in known]
+    joined = re.sub(r"(?<![a-z])([kmg])[ _](jy|hz)(?![a-z])", r"\1\2", name.lower())  # as in Flux M Jy
+    words = [word for word in re.findall(r"[a-z]+", joined) if word in known]
     return words[-1] if words else None
 
 
@@ -126,15 +127,8 @@ def _is_usable(values: np.ndarray) -> bool:
     return not (np.isinf(values).any() or (np.isfinite(values).sum(axis=1) < LEAST_CHANNELS).any())
 
 
-def _assemble(
-    path: Path, columns: list[Column], column: str | None, unit: str | None, frequency_unit: str | None, several: bool
-) -> Spectra:
-    axis, weights, flags = (matching(columns, pattern) for pattern in (_FREQUENCY, _WEIGHT, _FLAG))
-    if len(axis) > 1 and len({np.round(_in_mhz(column.read(), None), 6).tobytes() for column in axis}) > 1:
-        raise ValueError("it has several frequency axes; save each spectrum in a file of its own")
-    if not axis and len(columns) > 1 and (first := columns[0].read()).ndim == 1 and looks_like_frequency(first):
-        axis = columns[:1]
-    others = [c for c in columns if c not in axis + weights + flags]
+def _roles(path: Path, others: list[Column], column: str | None, several: bool) -> list[list[Column]]:
+    """The columns of the chosen spectra, of all that could be spectra, of errors, and of blank sky."""
     errors = [c for c in matching(others, _ERROR) if several and c not in matching(others, _OF_A_FIT)]
     blank = [c for c in matching(others, _OFF_SOURCE) if several and c not in errors]
     offered = [c for c in others if c not in errors + blank]
@@ -146,6 +140,19 @@ def _assemble(
     if len(others) > len(chosen + errors + blank) and not column:
         names = ", ".join(repr(c.name) for c in chosen[:3]) + ", ..." * (len(chosen) > 3)
         say(f"{path}: the spectrum is taken from {names}.")
+    return [chosen, offered, errors, blank]
+
+
+def _assemble(
+    path: Path, columns: list[Column], column: str | None, unit: str | None, frequency_unit: str | None, several: bool
+) -> Spectra:
+    axis, weights, flags = (matching(columns, pattern) for pattern in (_FREQUENCY, _WEIGHT, _FLAG))
+    if len(axis) > 1 and len({np.round(_in_mhz(column.read(), None), 6).tobytes() for column in axis}) > 1:
+        raise ValueError("it has several frequency axes; save each spectrum in a file of its own")
+    if not axis and len(columns) > 1 and (first := columns[0].read()).ndim == 1 and looks_like_frequency(first):
+        axis = columns[:1]
+    others = [c for c in columns if c not in axis + weights + flags]
+    chosen, offered, errors, blank = _roles(path, others, column, several)
     values, units = np.vstack([c.read() for c in chosen]), {_unit_in(c.name, list(UNITS)) for c in chosen}
     if len(units) > 1:
         raise ValueError("its spectra have different units")

@@ -10,13 +10,13 @@ import learners
 from tests.helpers import ROOT
 
 
-@pytest.mark.parametrize("probe", ["global", "forest"])
+@pytest.mark.parametrize("probe", ["global", "forest", "realistic"])
 def test_format_1(probe):
-    folder = ROOT / "tests/data/format-1"  # written by fastsim21 0.1.0
+    folder = ROOT / "tests/data/format-1"  # written by fastsim21 0.1.0, and "realistic" by 0.3.0
     expected = json.loads((folder / "expected.json").read_text())[probe]
     data, model = fastsim.open(folder / probe), learners.load(folder / f"{probe}-model")
     assert fastsim.verify(folder / probe, quiet=True)
-    assert {name: data[name][:].sum(dtype=float) for name in data} == pytest.approx(expected["sums"], rel=1e-12)
+    assert {name: np.nansum(data[name][:], dtype=float) for name in data} == pytest.approx(expected["sums"], rel=1e-12)
     observed = data["spectrum"][:2] if probe == "global" else data["noisy_absorption"][:].reshape(2, 10, -1)
     np.testing.assert_allclose(model.predict(observed), expected["estimates"], atol=2e-3)
     np.testing.assert_allclose(model.posterior(observed).quantile(0.16), expected["low68"], atol=2e-3)

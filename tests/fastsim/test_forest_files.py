@@ -27,7 +27,7 @@ def read(tmp_path, header, *columns, **options):
     ("header", "columns", "options"),
     [
         ("freq_Hz,flux_Jy,err_Jy", [1e6 * NU, FLUX / 1e3, ERROR / 1e3], {}),
-        ("Freq,RMS [Jy],Flux density [mJy]", [NU[::-1], ERROR[::-1] / 1e3, FLUX[::-1]], {}),
+        ("Freq M Hz,RMS [Jy],Flux M Jy", [NU[::-1], ERROR[::-1] / 1e3, FLUX[::-1]], {}),
         ("freq,flux_mJy,flux_err,model_rms", [NU, FLUX, ERROR, NU], {}),
         ("freq,flux_mJy,weight", [NU, FLUX, ERROR**-2], {}),
         ("freq,a_mJy,a_err,b_mJy,b_err", [NU, FLUX[::-1], ERROR[::-1], FLUX, ERROR], {"column": "b_mJy"}),
