@@ -1,5 +1,6 @@
 """What a dataset is made of, as stored in dataset.h5 and, until that is written, in unfinished.h5."""
 
+import io
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -92,7 +93,8 @@ def write_manifest(manifest: Manifest, path: Path) -> None:
         "axes": {name: axis.units for name, axis in manifest.axes.items()},
         "table": list(manifest.table),
     }
-    with h5py.File.in_memory(libver=LIBRARY_VERSIONS) as file:
+    # Before HDF5 2.0 the image of an open file has a wrong checksum, so the file is closed first.
+    with h5py.File(image := io.BytesIO(), "w", libver=LIBRARY_VERSIONS) as file:
         file.attrs["format_version"] = FORMAT_VERSION
         for key in ("seed", "group_size", "chunk_rows"):
             file.attrs[key] = getattr(manifest, key)
@@ -107,10 +109,8 @@ def write_manifest(manifest: Manifest, path: Path) -> None:
         if path.name == FINISHED:
             for name, array in manifest.arrays.items():
                 _add_virtual_array(file, name, array, manifest)
-        file.flush()
-        image = file.id.get_file_image()
     with written_whole(path) as out:
-        out.write(image)
+        out.write(image.getbuffer())
 
 
 def read_manifest(path: Path) -> Manifest:
