@@ -23,6 +23,7 @@ FIELDS = ("density", "neutral_fraction", "temperature_k", "velocity_kms")
 FOREST_MHZ = 1420.405752 / 7 + 0.008 * (np.arange(2762) + 0.5)
 FIDUCIAL = {"J_z0": 18.54, "J_dz": 3.31, "T_z0": 9.77, "T_dz": 2.82, "X_z0": 8.68, "X_dz": 2.83}
 SMALL_IGM = {"igm__cells": 64, "igm__box_mpc": 16, "igm__boxes": 3, "igm__test_boxes": 1}
+ON_LOOPBACK = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}  # for a Dask client
 IDEAL_SKA = {"instrument": "ideal", "telescope": "SKA1-low", "channels": 1024} | SMALL_IGM
 
 

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import active_children, resource_tracker
 from pathlib import Path
+from typing import Any
 
 import dask
-from distributed import Client, LocalCluster
+from distributed import Client, Nanny, Scheduler, Security, SpecCluster, Worker
 from distributed.core import Status
 
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("NUMBA", "OMP", "MKL", "OPENBLAS")}
@@ -28,6 +29,40 @@ _SETTINGS = {
     "distributed.admin.low-level-log-length": 10,
 }
 _LOOPBACK = "127.0.0.1"
+
+
+class _WithoutHttp:
+    """Dask has no setting that keeps a scheduler or a worker from opening a port for web pages."""
+
+    def start_http_server(self, *arguments: Any, **options: Any) -> None:
+        pass
+
+
+class _Scheduler(_WithoutHttp, Scheduler):
+    pass
+
+
+class _Worker(_WithoutHttp, Worker):
+    pass
+
+
+def _new_cluster(scratch: Path) -> SpecCluster:
+    """With no workers yet. Any user of this machine can reach its ports, so each asks for a key that only we hold."""
+    security = Security.temporary()
+    shared = {"host": _LOOPBACK, "protocol": "tls://", "security": security, "dashboard": False}
+    worker = {
+        "worker_class": _Worker,
+        "nthreads": 1,
+        "memory_limit": 0,  # the worker count already fits the memory, and mapped boxes would count twice
+        "local_directory": str(scratch),
+        "silence_logs": logging.CRITICAL,
+    }
+    return SpecCluster(
+        scheduler={"cls": _Scheduler, "options": shared | {"port": 0}},
+        worker={"cls": Nanny, "options": shared | worker},
+        security=security,
+        silence_logs=logging.CRITICAL,
+    )
 
 
 @contextmanager
@@ -48,7 +83,7 @@ def _isolated() -> Iterator[None]:
         os.environ.update(environment)
 
 
-async def _replace_dead_workers(cluster: LocalCluster, workers: int) -> None:
+async def _replace_dead_workers(cluster: SpecCluster, workers: int) -> None:
     """A nanny restarts a worker that dies at work, but not one that dies while it starts."""
     dead = [name for name, nanny in cluster.workers.items() if nanny.status in (Status.failed, Status.closed)]
     for name in dead:
@@ -57,7 +92,7 @@ async def _replace_dead_workers(cluster: LocalCluster, workers: int) -> None:
         cluster.scale(workers)
 
 
-async def _kill_workers(cluster: LocalCluster, others: set) -> None:
+async def _kill_workers(cluster: SpecCluster, others: set) -> None:
     for nanny in cluster.workers.values():
         nanny.status = Status.closing_gracefully  # or it would start a new worker
     for process in set(active_children()) - others:
@@ -73,18 +108,7 @@ def local_cluster(workers: int, scratch: Path) -> Iterator[tuple[Client, Callabl
         # Workers inherit the mask through the cluster's thread, so Ctrl-C reaches the driver alone.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            cluster = LocalCluster(
-                n_workers=0,
-                threads_per_worker=1,
-                processes=True,
-                host=_LOOPBACK,
-                dashboard_address=None,
-                worker_dashboard_address=None,
-                scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
-                memory_limit=0,  # the worker count already fits the memory, and mapped boxes would count twice
-                local_directory=str(scratch),
-                silence_logs=logging.CRITICAL,
-            )
+            cluster = _new_cluster(scratch)
             client = Client(cluster, set_as_default=False)
             stack.callback(_stop, cluster, client, others)
         finally:
@@ -93,7 +117,7 @@ def local_cluster(workers: int, scratch: Path) -> Iterator[tuple[Client, Callabl
         yield client, lambda: cluster.sync(_replace_dead_workers, cluster, workers)
 
 
-def _stop(cluster: LocalCluster, client: Client, others: set) -> None:
+def _stop(cluster: SpecCluster, client: Client, others: set) -> None:
     # Workers hold nothing worth a graceful exit, and one would wait for the shard in hand.
     with suppress(Exception):
         cluster.sync(_kill_workers, cluster, others, callback_timeout=0.5)

@@ -10,7 +10,7 @@ import fastsim
 from fastsim.files import claimed
 from fastsim.run import folder
 from fastsim.run.job import plan
-from tests.helpers import FIDUCIAL, make, same_rows
+from tests.helpers import FIDUCIAL, ON_LOOPBACK, make, same_rows
 
 
 def test_workers_and_shard_size_change_no_bit(tmp_path, gas_folder, forest_data):
@@ -21,7 +21,7 @@ def test_workers_and_shard_size_change_no_bit(tmp_path, gas_folder, forest_data)
 
 
 def test_a_users_client_writes_the_same_files(tmp_path, global_data):
-    with Client(processes=False, n_workers=1, threads_per_worker=2, dashboard_address=None) as client:
+    with Client(processes=False, n_workers=1, threads_per_worker=2, **ON_LOOPBACK) as client:
         fastsim.generate("global", tmp_path, 3000, client=client, shard_rows=1100, settings={"channels": 200})
     for path in global_data.path.rglob("*.h5"):
         assert path.read_bytes() == (tmp_path / path.relative_to(global_data.path)).read_bytes()

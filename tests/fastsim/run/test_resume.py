@@ -17,14 +17,14 @@ import fastsim
 from fastsim.files import claimed
 from fastsim.run import folder, job, machine, workers
 from fastsim.store import manifest
-from tests.helpers import command, flip_byte, make, run, same_rows, toy_gas, wait_for, write_skewers
+from tests.helpers import ON_LOOPBACK, command, flip_byte, make, run, same_rows, toy_gas, wait_for, write_skewers
 
 SMALL = {"settings": {"channels": 200}, "shard_rows": 1100}
 
 
 @pytest.fixture(scope="module")
 def client():
-    with Client(processes=False, n_workers=1, threads_per_worker=1, dashboard_address=None) as client:
+    with Client(processes=False, n_workers=1, threads_per_worker=1, **ON_LOOPBACK) as client:
         yield client
 
 
