@@ -10,6 +10,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationIn
 from fastsim.errors import InputError
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from fastsim.probes.base import Probe
 
 
@@ -119,6 +121,14 @@ class Recipe(Settings):
     def array_names(self) -> tuple[str, ...]:
         """The arrays that these settings can produce."""
         raise NotImplementedError
+
+    def identity_json(self) -> str:
+        """What a dataset's identity is made from. Its shards are known by that, so no release may change it."""
+        return self.model_dump_json()
+
+    def is_surely_zero(self, name: str, params: "np.ndarray") -> bool:
+        """Whether the parameters alone make that array zero in all of these rows."""
+        return False
 
     def build(self, seed: int) -> "Probe":
         """The probe, after checking every file that the recipe names."""

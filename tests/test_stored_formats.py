@@ -7,6 +7,7 @@ import pytest
 
 import fastsim
 import learners
+from fastsim.run.job import plan
 from tests.helpers import ROOT
 
 
@@ -21,3 +22,10 @@ def test_format_1(probe):
     np.testing.assert_allclose(model.predict(observed), expected["estimates"], atol=2e-3)
     np.testing.assert_allclose(model.posterior(observed).quantile(0.16), expected["low68"], atol=2e-3)
     assert learners.evaluate(model, data).observations == 20 // data.group_size
+
+
+@pytest.mark.parametrize("name", ["global", "forest", "realistic"])
+def test_a_stored_recipe_still_names_its_own_shards(name, tmp_path):
+    stored = fastsim.open(ROOT / "tests/data/format-1" / name).manifest
+    job = plan(stored.recipe, tmp_path, stored.rows, stored.seed, None, None, None)
+    assert job.manifest.identity == stored.identity

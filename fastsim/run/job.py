@@ -51,7 +51,8 @@ class Job:
     def scratch(self) -> Path:
         return self.folder / SCRATCH
 
-    def _rows(self, start: int, stop: int) -> Rows:
+    def rows(self, start: int, stop: int) -> Rows:
+        """The parameters of these rows, and which are held out."""
         manifest, recipe, size = self.manifest, self.manifest.recipe, self.manifest.group_size
         total, first = -(-manifest.rows // size), start // size
         groups = np.arange(first, (stop - 1) // size + 1)
@@ -79,7 +80,7 @@ class Job:
         step = self.fill_rows
         buffers = {name: np.empty((step, *array.shape), array.dtype) for name, array in self.manifest.arrays.items()}
         for batch_start in range(shard.start, shard.stop, _FILLS_PER_DRAW * step):
-            batch = self._rows(batch_start, min(batch_start + _FILLS_PER_DRAW * step, shard.stop))
+            batch = self.rows(batch_start, min(batch_start + _FILLS_PER_DRAW * step, shard.stop))
             for offset in range(0, len(batch.params), step):
                 part = slice(offset, offset + step)
                 rows = Rows(batch_start + offset, batch.params[part], batch.held_out[part])
@@ -93,7 +94,7 @@ class Job:
         array = self.probe.arrays[name]
         out = np.empty((len(starts), count, *array.shape), array.dtype)
         for start, rows in zip(starts.tolist(), out, strict=True):
-            self.probe.fill(self._rows(start, start + count), {name: rows}, scratch)
+            self.probe.fill(self.rows(start, start + count), {name: rows}, scratch)
         return out
 
     def blocks(self, shard: Shard) -> Iterator[dict[str, np.ndarray]]:
@@ -194,7 +195,7 @@ def plan(
     row_bytes = sum(array.row_bytes for array in arrays.values())
     edges = _shard_edges(rows, shard_rows, row_bytes, probe.row_seconds, chunk_rows)
     fixed_total = rows if table or recipe.design not in designs.OPEN_ENDED else None
-    identity = hashlib.sha256(repr((recipe.model_dump_json(), seed, probe.input_digest, fixed_total)).encode())
+    identity = hashlib.sha256(repr((recipe.identity_json(), seed, probe.input_digest, fixed_total)).encode())
     identity.update(b"".join(name.encode() + values.tobytes() for name, values in table.items()))
     manifest = Manifest(
         recipe=recipe,

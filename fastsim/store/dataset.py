@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from fastsim import designs
 from fastsim.errors import DamagedShardError, InputError
 from fastsim.settings import Recipe
-from fastsim.store.chunks import Chunks, compiled_checksum, read_rows
-from fastsim.store.manifest import FINISHED, UNFINISHED, Manifest, required_manifest
+from fastsim.store.chunks import Chunks, blank_chunks, compiled_checksum, read_rows
+from fastsim.store.manifest import FINISHED, UNFINISHED, Manifest, Shard, required_manifest
 from fastsim.store.shards import open_shard
 
 _WINDOW_BYTES = 2**23
@@ -134,10 +135,26 @@ class Dataset:
             shard = manifest.shard(number)
             with open_shard(self.path, manifest, shard) as file:
                 for name in names:
-                    read = Chunks(file[name], checksum).read if checksum else partial(read_rows, file[name].id)
+                    stored = file[name]
+                    read = Chunks(stored, checksum).read if checksum else partial(read_rows, stored.id)
                     for start, count, place in runs:
-                        read(start - shard.start, out[name][place : place + count])
+                        read(start - shard.start, rows := out[name][place : place + count])
+                        if self._has_hole(stored, name, shard, start, rows):
+                            raise DamagedShardError(self.path, shard.name, "has a hole")
         return out
+
+    def _has_hole(self, stored: Any, name: str, shard: Shard, start: int, rows: np.ndarray) -> bool:
+        """Whether any of the `rows` that were read from `start` on is from a blank chunk that should hold data."""
+        if name == "held_out" and not self.manifest.table:  # whose chunks are often zero, and quick to work out
+            groups = np.arange(start, start + len(rows)) // self.group_size
+            return bool((rows != designs.held_out(self.seed, groups, self.recipe.held_out_every)).any())
+        for first, byte in blank_chunks(stored.id, self.chunk_rows, start - shard.start, rows):
+            from fastsim.run.blanks import should_be_zero
+
+            first += shard.start
+            if byte or not should_be_zero(self, name, first, min(first + self.chunk_rows, shard.stop)):
+                return True
+        return False
 
 
 def open(path: str | os.PathLike[str]) -> Dataset:

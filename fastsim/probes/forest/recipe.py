@@ -133,6 +133,15 @@ class ForestRecipe(Recipe):
     def array_names(self) -> tuple[str, ...]:
         return "absorption", "power", "moments", "noisy_absorption", "noisy_power", "noisy_moments", "skewers"
 
+    def identity_json(self) -> str:
+        if self.instrument == "realistic" or np.isfinite(self.source_redshifts()).any():
+            return super().identity_json()
+        unused: Any = dict.fromkeys(["instrument", "source_redshift", "systematics"], True)
+        return self.model_dump_json(exclude=unused | {"sources": {"__all__": {"source_redshift"}}})
+
+    def is_surely_zero(self, name: str, params: np.ndarray) -> bool:
+        return name in ("absorption", "power", "moments") and not params[:, 0].any()
+
     def build(self, seed: int) -> "Probe":
         from fastsim.probes.forest.probe import ForestProbe
 

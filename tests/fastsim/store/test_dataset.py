@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import fastsim
 from fastsim.kernels.checksum import fletcher32
-from tests.helpers import flip_byte, make
+from tests.helpers import flip_byte, make, toy_gas, write_skewers
 
 NOISE = np.random.default_rng(0).bytes(600_003)
 
@@ -84,6 +84,35 @@ def test_a_bad_shard_raises_and_is_named(copy, tmp_path, fault):
         shutil.copy(other.path / "shards" / second.name, second)
     with pytest.raises(fastsim.DamagedShardError, match=second.name):
         fastsim.open(copy).read(["signal", "spectrum"], [(0, 3000)])
+
+
+@pytest.mark.parametrize("byte", [b"\0", b"\xff"])
+@pytest.mark.parametrize("name", ["spectrum", "params", "held_out"])
+def test_a_chunk_of_one_byte_is_a_hole_though_its_checksum_holds(global_data, copy, name, byte):
+    shard = sorted(copy.glob("shards/*"))[1]
+    with h5py.File(shard) as file:
+        chunk = file[name].id.get_chunk_info(1)
+    with shard.open("r+b") as file:
+        file.seek(chunk.byte_offset)
+        file.write(byte * chunk.size)
+    row = 1100 + chunk.chunk_offset[0]
+    assert fastsim.verify(copy, quiet=True).faults == {f"shards/{shard.name}": "has a hole"}
+    with pytest.raises(fastsim.DamagedShardError, match="has a hole"):
+        fastsim.open(copy)[name][row + 3 : row + 30]
+    fastsim.repair(copy, workers=1, quiet=True)
+    np.testing.assert_array_equal(fastsim.open(copy)[name][:], global_data[name][:])
+
+
+def test_chunks_that_are_zero_by_right_are_no_holes(tmp_path):
+    gas = write_skewers(tmp_path / "gas.h5", toy_gas(40, 256, x_hi=0), x_hi=0)
+    with h5py.File(gas, "r+") as file:
+        file["neutral_fraction"][:] = 0
+    ionised = make("forest", tmp_path / "ionised", 300, igm__source=gas)
+    gas.unlink()
+    flat = make("edges", tmp_path / "flat", 200, shard_rows=3, params={"depth_k": [0] * 100})
+    assert not (ionised["absorption"][:].any() or flat["signal"][:].any())
+    assert fastsim.verify(ionised.path, quiet=True)
+    assert fastsim.verify(flat.path, quiet=True)
 
 
 def test_a_changed_recipe_or_newer_format_is_refused(copy):
