@@ -12,6 +12,7 @@ __version__ = "0.3.0"
 __getattr__, __all__ = lazy_names(
     __name__,
     {
+        "arrays": ("unmasked",),
         "channels": ("as_absorption", "in_kelvin", "on_channels", "white_noise"),
         "matching": ("recipe_like",),
         "figures": ("label", "panels", "save_figure"),

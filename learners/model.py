@@ -46,7 +46,7 @@ def parameter_ranges(data: fastsim.Dataset) -> dict[str, tuple[float, float]]:
 
 def _errors_like(errors: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray | None:
     try:
-        return None if errors is None else np.broadcast_to(np.asarray(errors, float), shape)
+        return None if errors is None else np.broadcast_to(np.asarray(fastsim.unmasked(errors), float), shape)
     except ValueError:
         raise fastsim.InputError(f"errors must be numbers that broadcast to the observations, {shape}") from None
 
@@ -142,14 +142,14 @@ class Model:
         self, observations: ArrayLike, errors: ArrayLike | None = None, source_redshift: ArrayLike | None = None
     ) -> Iterator[tuple[dict[str, np.ndarray], int]]:
         """Batches, with the rows in an observation. An array on disk is read a block at a time."""
-        given: Any = observations if hasattr(observations, "shape") else np.asarray(observations)
+        given: Any = observations if hasattr(observations, "shape") else np.asarray(fastsim.unmasked(observations))
         shape, axes = tuple(given.shape), self.encoder.observation_axes
         if not 1 <= len(shape) <= axes + 1 or 0 in shape:
             raise fastsim.InputError(f"observations must be an array of up to {axes + 1} axes, not of shape {shape}")
         step = max(1, _PREDICTED_VALUES // math.prod(shape[1:]))
         sigmas, redshift = _errors_like(errors, shape), _redshifts(source_redshift)
         for part in (slice(i, i + step) for i in range(0, shape[0], step)) if len(shape) > axes else [slice(None)]:
-            values = np.asarray(given[part])
+            values = np.asarray(fastsim.unmasked(given[part]))
             if values.dtype.kind not in "fiu":
                 raise fastsim.InputError("observations must be an array of numbers")
             if not np.isfinite(values).all() and (
@@ -214,9 +214,9 @@ class Model:
     def predict(self, observations: ArrayLike, *, check: bool = True, **known: Any) -> np.ndarray:
         """Best estimates, (observations, parameters), in the order of `parameter_names`.
 
-        A global observation is a spectrum in K. A forest observation is 1 - F, as (sightlines, channels). NaN
-        marks a flagged channel. With `check`, data unlike the training set raise RefusedError. The default forest
-        model also takes `errors`, of each value, and `source_redshift`, of all sightlines or of each.
+        A global observation is a spectrum in K. A forest observation is 1 - F, as (sightlines, channels). NaN or a mask
+        marks a flagged channel. With `check`, data unlike the training set raise RefusedError. The default forest model
+        also takes `errors`, of each value, and `source_redshift`, of all sightlines or of each.
         """
         unit = np.vstack([point_estimate(part) for *_, part in self.predictions(observations, check, **known)])
         return self.low + (self.high - self.low) * unit

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastsim.arrays import unmasked
 from fastsim.errors import InputError
 from fastsim.probes.base import Probe
 from fastsim.progress import say
@@ -41,7 +42,9 @@ def _match_columns(headings: list[str], parameters: list[str], remarks: Containe
 def _from_mapping(source: Mapping[str, ArrayLike], parameters: list[str]) -> dict[str, np.ndarray]:
     keys = list(source.keys())
     columns = _match_columns([str(key) for key in keys], parameters)
-    values = np.broadcast_arrays(*(np.array(source[keys[column]], float, ndmin=1) for column in columns.values()))
+    values = np.broadcast_arrays(
+        *(np.array(unmasked(source[keys[column]]), float, ndmin=1) for column in columns.values())
+    )
     if values[0].ndim != 1 or not values[0].size:
         raise ValueError("each column must be a number or a list of numbers")
     return {name: column.copy() for name, column in zip(columns, values, strict=True)}

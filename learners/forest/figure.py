@@ -4,13 +4,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogFormatter
 
 import fastsim
 from learners.forest.answer import ForestAnswer
 from learners.forest.grid import GasGrid
 
 _REGIONS = {0.95: "#c6dbef", 0.68: "#4292c6"}
+_TEMPERATURE_ROOM = 1.5  # factor, around the regions
 _TEMPERATURE = "temperature of the neutral gas [K]"
 
 
@@ -66,7 +67,9 @@ def _gas(axes: Axes, answer: ForestAnswer, grid: GasGrid, log_likelihood: np.nda
         marks += axes.plot([verdict.limit_least_x_hi, 1], [verdict.limit_k] * 2, color="C3", label=label)
     axes.set(xlabel="x_hi", ylabel=_TEMPERATURE if grid.knows_temperature else "log_fx", xlim=(0, 1))
     axes.set(yscale="log" if grid.knows_temperature else "linear")
-    axes.use_sticky_edges = False  # so that a limit at the coldest gas is clear of the frame
+    if verdict and verdict.limit_k:  # most of the prior is far hotter than a detected forest
+        allowed = np.r_[height[enclosed < max(_REGIONS)], verdict.limit_k]
+        axes.set_ylim(allowed.min() / _TEMPERATURE_ROOM, allowed.max() * _TEMPERATURE_ROOM**2)
     axes.set_title("a forest is detected" if verdict and verdict.detected else "no detection")
     axes.legend(handles=marks, loc="upper right", framealpha=0.9)
 
@@ -81,4 +84,4 @@ def draw_forest_answer(figure: Figure, answer: ForestAnswer) -> None:
         _gas(figure.add_subplot(places[:, 1]), answer, answer.grid, answer.log_likelihood)
     for axes in figure.axes:
         for axis in (axis for axis in (axes.xaxis, axes.yaxis) if axis.get_scale() == "log"):
-            axis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+            axis.set(major_formatter="{x:g}", minor_formatter=LogFormatter(minor_thresholds=(1, 0.5)))

@@ -92,6 +92,16 @@ def test_what_lies_beyond_a_source_or_has_a_huge_error_does_not_count(model, col
     assert np.abs(model.predict(spoilt) - flagged).max() > 0.05
 
 
+def test_a_mask_is_a_flag(model):
+    noise = faulty(model, "white noise", 1, 10)[0]
+    is_bad = np.random.default_rng(0).random(noise.shape) < 0.02
+    masked, flagged = np.ma.array(noise + 0.05 * is_bad, mask=is_bad), np.where(is_bad, np.nan, noise)
+    for given in masked, list(masked), [list(masked)]:
+        np.testing.assert_array_equal(model.predict(given), model.predict(flagged))
+    with pytest.raises(fastsim.InputError, match="temperature_k is NaN"):
+        fastsim.forest_absorption(1, 1, 30 + masked, 0, cell_kms=20, redshift=6, frequency_mhz=[203, 204])
+
+
 def test_errors_sharpen_a_limit(model):
     errors = np.where(np.arange(1024) % 40 < 10, 4, 1)
     noise = faulty(model, "white noise", 20, 10) * errors

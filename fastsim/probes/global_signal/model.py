@@ -7,6 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastsim.arrays import unmasked
 from fastsim.errors import InputError
 from fastsim.kernels.padding import pad
 from fastsim.probes.global_signal import physics
@@ -60,7 +61,7 @@ class Band:
 
 def band(frequency_mhz: ArrayLike) -> Band:
     """The Band of these frequencies. The last few are kept, and found by comparing bytes, which beats hashing them."""
-    values = np.asarray(frequency_mhz, np.float64)
+    values = np.asarray(unmasked(frequency_mhz), np.float64)
     if values.ndim > 1:
         raise InputError(f"frequency_mhz must have one axis, not shape {values.shape}")
     key = values.tobytes()
@@ -81,7 +82,7 @@ def _columns(params: Mapping[str, ArrayLike], names: Mapping[str, object]) -> np
             isinstance(v, float | int) and low <= v <= high for v, (low, high) in zip(values, _RANGES, strict=False)
         ):
             return np.array([values], np.float64)
-        table = np.stack(np.broadcast_arrays(*map(np.atleast_1d, values)), axis=-1, dtype=np.float64)
+        table = np.stack(np.broadcast_arrays(*map(np.atleast_1d, map(unmasked, values))), axis=-1, dtype=np.float64)
     except KeyError as error:
         raise InputError(f"params: {error.args[0]} is missing; the model needs {', '.join(names)}") from None
     except (ValueError, TypeError):
