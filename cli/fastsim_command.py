@@ -120,7 +120,7 @@ def _recipe(arguments: argparse.Namespace) -> None:
 
 def _plot(arguments: argparse.Namespace) -> None:
     data = fastsim.open(arguments.dataset)
-    fastsim.plot(data, figure := arguments.out or Path(f"{data.path.name}.png"))
+    fastsim.plot(data, figure := arguments.out or fastsim.free_figure_path(Path(f"{data.path.name}.png")))
     print(figure)
 
 

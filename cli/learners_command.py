@@ -76,7 +76,8 @@ def _evaluate(arguments: argparse.Namespace) -> None:
         _print_scores(scores.as_dict())
     model = arguments.model.resolve()
     on = f"on-{arguments.dataset.resolve().name}" if arguments.dataset else "scores"
-    draw(partial(learners.plot_scores, scores), arguments.figure or model.with_name(f"{model.name}-{on}.png"))
+    figure = arguments.figure or fastsim.free_figure_path(model.with_name(f"{model.name}-{on}.png"))
+    draw(partial(learners.plot_scores, scores), figure)
 
 
 def _models(arguments: argparse.Namespace) -> None:

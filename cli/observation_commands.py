@@ -3,6 +3,8 @@
 import argparse
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -12,12 +14,29 @@ import learners
 from .running import Commands, add_reading_options, draw, list_of, print_table, reading_options, whole_number
 
 
-def _new_folder(wanted: Path | None, default: Path) -> Path:
-    """The folder asked for if it is empty, or else the first of default, default-2, ... that does not exist."""
+def _made(default: Path) -> Path:
+    """The first of default, default-2, ... that this run is the one to make."""
+    default.parent.mkdir(parents=True, exist_ok=True)
+    path, number = default, 1
+    while True:
+        with suppress(FileExistsError):
+            path.mkdir()
+            return path
+        path = default.with_name(f"{default.name}-{(number := number + 1)}")
+
+
+@contextmanager
+def _new_folder(wanted: Path | None, default: Path) -> Iterator[Path]:
+    """The folder asked for if it is empty, or else one that no other run has. That is removed if it stays empty."""
     if wanted and wanted.exists() and (wanted.is_file() or any(wanted.iterdir())):
         raise fastsim.InputError(f"{wanted} is not empty; choose a new folder")
-    names = (default.with_name(f"{default.name}-{number}") if number > 1 else default for number in range(1, 10**6))
-    return wanted or next(path for path in names if not path.exists())
+    folder = wanted or _made(default)
+    try:
+        yield folder
+    finally:
+        if not wanted:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def _sample(arguments: argparse.Namespace) -> None:
@@ -26,9 +45,11 @@ def _sample(arguments: argparse.Namespace) -> None:
         raise fastsim.InputError("--set changes a recipe, and a model keeps the one that it was trained on")
     if arguments.set:
         source = fastsim.load_recipe(source, dict(map(fastsim.parse_setting, arguments.set)))
-    out = _new_folder(arguments.out, Path("chains", arguments.file.resolve().stem))
     options = {name: getattr(arguments, name) for name in ("samples", "max_seconds", "seed")}
-    chain = learners.sample_file(source, arguments.file, reading_options(arguments), save=out / "chain.h5", **options)
+    with _new_folder(arguments.out, Path("chains", arguments.file.resolve().stem)) as out:
+        chain = learners.sample_file(
+            source, arguments.file, reading_options(arguments), save=out / "chain.h5", **options
+        )
     summary = chain.as_dict()
     if arguments.json:
         print(json.dumps(summary, indent=1))
@@ -60,7 +81,7 @@ def _predict(arguments: argparse.Namespace) -> None:
         print(answer.note, end="\n" * bool(answer.note))
     if not arguments.no_figure:
         sys.stdout.flush()
-        figure = arguments.figure or Path(f"{arguments.files[0].resolve().stem}-fit.png")
+        figure = arguments.figure or fastsim.free_figure_path(Path(f"{arguments.files[0].resolve().stem}-fit.png"))
         draw(partial(learners.plot_answer, answers[0]), figure)
 
 

@@ -15,7 +15,7 @@ __getattr__, __all__ = lazy_names(
         "arrays": ("unmasked",),
         "channels": ("as_absorption", "in_kelvin", "on_channels", "white_noise"),
         "matching": ("recipe_like",),
-        "figures": ("label", "panels", "save_figure"),
+        "figures": ("free_figure_path", "label", "panels", "save_figure"),
         "gallery": ("plot",),
         "spectra_files": ("read_spectra",),
         "errors": ("DamagedShardError", "InputError", "OverBudgetError", "RunError"),

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from fastsim21_cli.observation_commands import _new_folder
 from tests.helpers import ROOT, run
 
 
@@ -45,6 +46,20 @@ def test_bad_input_gets_one_line_and_status_2(tmp_path, line, cause):
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert cause in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_figure_that_is_not_named_replaces_only_our_own(global_data, tmp_path):
+    theirs = tmp_path / f"{global_data.path.name}.png"
+    theirs.write_bytes(b"mine")
+    drawn = [run("fastsim", "plot", global_data.path, cwd=tmp_path).stdout for _ in range(2)]
+    assert (theirs.read_bytes(), drawn) == (b"mine", [f"{theirs.stem}-2.png\n"] * 2)
+
+
+def test_two_chains_at_once_get_a_folder_each_and_a_failed_one_leaves_none(tmp_path):
+    default = tmp_path / "chains" / "sky"
+    with _new_folder(None, default) as first, _new_folder(None, default) as second:
+        (first / "chain.h5").touch()
+    assert (first, second.name, list(default.parent.iterdir())) == (default, "sky-2", [default])
 
 
 @pytest.mark.parametrize("name", ["fastsim", "learners"])
