@@ -1,6 +1,7 @@
 """A recipe for the channels, flags and noise of a file."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,11 +39,13 @@ def _global_like(recipe: Any, spectra: Spectra, frequency: np.ndarray, values: n
     return load_recipe(recipe, _hours(recipe, np.mean(white_noise(ratios)) / recipe.build(0).noise_fraction))
 
 
-def _forest_like(recipe: Any, spectra: Spectra, frequency: np.ndarray, values: np.ndarray, keep: set[str]) -> Recipe:
+def _forest_like(recipe: Any, spectra: Spectra, frequency: np.ndarray, keep: set[str]) -> Recipe:
     from fastsim.probes.forest import matching
     from fastsim.probes.forest.instrument import ForestInstrument
+    from fastsim.probes.forest.sightlines import without_fill_values
 
-    values = values[: matching.MOST_MEASURED]
+    spectra = replace(spectra, values=spectra.values[: matching.MOST_MEASURED])
+    values = lattice(replace(spectra, values=without_fill_values(spectra)))[1]
     source = matching.source_settings(spectra, frequency, values)
     residuals = matching.relative_residuals(spectra, values)
     if not recipe.sources:
@@ -85,4 +88,4 @@ def recipe_like(
     settings["first_channel_mhz"] = round(float(frequency[0]), 9)
     if recipe.instrument == "realistic":  # whose models take any flags
         settings["rfi.flagged_fraction"] = recipe.rfi.flagged_fraction
-    return _forest_like(load_recipe(recipe, settings), spectra, frequency, values, kept)
+    return _forest_like(load_recipe(recipe, settings), spectra, frequency, kept)

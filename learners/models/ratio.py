@@ -27,7 +27,7 @@ _CALIBRATION_CAMPAIGNS = 4000
 _POWERS = (0.3, 1.2)  # that calibration may put on the likelihood
 # Without a clear forest the likelihood is nearly flat, and the networks' own errors, which add up over sightlines, are
 # a large part of its shape. These further powers bring such campaigns on other boxes to their stated coverage.
-_QUIET_POWERS = (0.8, 0.72, 0.62, 0.55)
+_QUIET_POWERS = (0.85, 0.78, 0.72, 0.6)
 _QUIET_LOG_ODDS, _QUIET_LOG_ODDS_WIDTH = 5, 1.5
 
 

@@ -64,6 +64,13 @@ def test_finer_channels_keep_a_lines_area_and_a_missing_part_is_flagged(tmp_path
         fastsim.as_sightlines(read(tmp_path, "freq,absorption", fine - 50, line), NU)
 
 
+def test_filled_channels_are_flagged(tmp_path):
+    flux = FLUX.round(2)
+    flux[100], flux[500:520] = 0, 21.5
+    (absorption,) = fastsim.as_sightlines(read(tmp_path, "freq,flux_mJy", NU, flux), NU).absorption
+    assert np.flatnonzero(np.isnan(absorption)).tolist() == [100, *range(500, 520)]
+
+
 def test_off_source_spectra_give_errors_flags_and_a_shared_pattern(tmp_path):
     pattern, line = 0.05 * noise(seed=1).cumsum(), 3.0 * (np.arange(len(NU)) == 2000)
     pattern[500] -= 4

@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastsim.channels import LIKE_CURE, as_absorption, check_not_wider, lattice, on_channels
+from fastsim.channels import LIKE_CURE, as_absorption, check_not_wider, lattice, on_channels, white_noise
 from fastsim.errors import InputError
 from fastsim.probes.forest.faults import with_off_source
+from fastsim.progress import say
 from fastsim.spectra_files import Spectra
 
 _LEAST_COVER = 0.5  # of a channel, or it is flagged
+_FILLED_RUN = 6  # equal values in a row, which noise hardly gives even if it is rounded to a third of its rms
 _SAME_CHANNELS = 0.2  # of a channel: the drift across the band within which two widths are the same
 
 
@@ -49,10 +51,23 @@ def _rebinned(spectra: Spectra, values: np.ndarray, weights: np.ndarray, wanted_
     return [summed(weights * values) / total, total]
 
 
+def without_fill_values(spectra: Spectra) -> np.ndarray:
+    """The values, flagged where a pipeline has filled in for lost data: a flux of exactly 0, or a run of one value."""
+    values = spectra.values
+    starts = np.ptp(np.lib.stride_tricks.sliding_window_view(values, _FILLED_RUN, axis=1), axis=2) == 0
+    is_filled = np.any([np.pad(starts, [(0, 0), (i, _FILLED_RUN - 1 - i)]) for i in range(_FILLED_RUN)], axis=0)
+    is_flux = np.nanmedian(values, axis=1) > 5 * white_noise(values)  # and so not 1 - F, which is often near 0
+    is_filled |= (values == 0) & is_flux[:, None] & (spectra.unit != "absorption")
+    is_filled &= is_filled.mean(axis=1, keepdims=True) < 0.5  # the rest are no measurements at all
+    if is_filled.any():
+        say(f"{spectra.path}: {is_filled.sum():,} values are a flux of 0 or repeat exactly, so they count as flagged.")
+    return np.where(is_filled, np.nan, values)
+
+
 def as_sightlines(spectra: Spectra, wanted_mhz: np.ndarray, source_mjy: np.ndarray | None = None) -> Sightlines:
     """The file's spectra on these even channels. Finer ones are averaged, and a part of the band that the file lacks is
     flagged. Flux densities are divided by `source_mjy`, (sources, channels), or without that by their median."""
-    values, errors, off_source = spectra.values, spectra.errors, spectra.off_source
+    values, errors, off_source = without_fill_values(spectra), spectra.errors, spectra.off_source
     if off_source is not None:
         values, blank_errors = with_off_source(values, off_source)
         errors = np.broadcast_to(blank_errors, values.shape) if errors is None else errors
