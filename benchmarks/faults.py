@@ -97,7 +97,8 @@ def interrupts(home):
 
 def scaling(home):
     generate(home / "boxes", "forest", "-n", 1000)
-    one, two = (generate(home / str(count), "forest", "-n", 400_000, "--workers", count) for count in (1, 2))
+    words = "forest", "--set", "instrument=ideal", "-n", 400_000
+    one, two = (generate(home / str(count), *words, "--workers", count) for count in (1, 2))
     print(f"400,000 forest rows: {one:.1f} s with one worker, {two:.1f} s with two, {one / two:.2f}x")
 
 

@@ -21,6 +21,8 @@ from tests.helpers import FOREST_MHZ, command, prior_draws, run, toy_gas
 
 FIT_ROWS = 1000  # the fewest that are fitted; a single row is given to that model
 BLOCK_ROWS = 10_000
+IDEAL_WORDS = ["--set", "instrument=ideal"]
+RECIPES = {"global": "global", "forest": {"probe": "forest", "instrument": "ideal"}}
 OBSERVED = {"global": "spectrum", "forest": "noisy_absorption"}
 
 
@@ -62,9 +64,9 @@ def functions(rows):
 
 def datasets(probe, rows, home):
     path, name = home / probe, OBSERVED[probe]
-    by_command = typed("fastsim", "generate", probe, "-n", rows, "-o", path)
+    by_command = typed("fastsim", "generate", probe, "-n", rows, "-o", path, *IDEAL_WORDS * (probe == "forest"))
     shutil.rmtree(path)
-    yield "generate", by_command, seconds(lambda: fastsim.generate(probe, path, rows, quiet=True))
+    yield "generate", by_command, seconds(lambda: fastsim.generate(RECIPES[probe], path, rows, quiet=True))
     data = fastsim.open(path)
     yield "verify", typed("fastsim", "verify", path), warm(lambda: fastsim.verify(path, quiet=True), rows)
     yield "read in order", "-", warm(lambda: [len(data[name][block]) for block in in_blocks(rows)], rows)
@@ -89,7 +91,7 @@ def models(probe, rows, home):
         yield "fit", by_command, again
         yield "evaluate", typed("learners", "evaluate", out), warm(lambda: learners.evaluate(out), rows)
     else:
-        learners.fit(fastsim.generate(probe, home / f"{probe}-more", FIT_ROWS, quiet=True), out, quiet=True)
+        learners.fit(fastsim.generate(RECIPES[probe], home / f"{probe}-more", FIT_ROWS, quiet=True), out, quiet=True)
     model, stored = learners.load(out), fastsim.open(path)[OBSERVED[probe]]
     shape = (-1, *(min(rows, 10),) * (probe == "forest"), stored.shape[1])
     by_command = "-"
@@ -103,7 +105,7 @@ def models(probe, rows, home):
 def first_runs(home):
     """With no kernel compiled. The small boxes leave out the time to build the real ones."""
     small = [word for key in ("cells=16", "boxes=1", "test_boxes=1") for word in ("--set", f"igm.{key}")]
-    for probe, words in ("global", []), ("forest", small):
+    for probe, words in ("global", []), ("forest", small + IDEAL_WORDS):
         words = ["fastsim", "generate", probe, "-n", 1, "-o", home / f"first-{probe}", *words]
         cache = {"FASTSIM_CACHE": home / f"cache-{probe}"}
         print(f"first run of {probe}: {seconds(lambda w=words, c=cache: run(*w, env=c).check_returncode())}")

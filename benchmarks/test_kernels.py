@@ -111,7 +111,8 @@ UNTUNED = {
 @pytest.mark.parametrize("shape", UNTUNED)
 def test_untuned_against_tuned_per_channel(race, timed, tmp_path, shape):
     recipe, settings = UNTUNED[shape]
-    common = {"igm.boxes": 2, "igm.test_boxes": 1, "igm.cells": 256 if timed else 32} if recipe == "forest" else {}
+    common = {"igm.boxes": 2, "igm.test_boxes": 1, "igm.cells": 256 if timed else 32, "instrument": "ideal"}
+    common = common if recipe == "forest" else {}
 
     def computing(changes):
         channels = fastsim.load_recipe(recipe, changes).channels

@@ -7,7 +7,6 @@ import h5py
 import numpy as np
 
 _LARGE_CHUNK_BYTES = 2**16  # HDF5 reads smaller ones faster than a loop in Python can
-_SAMPLED_VALUES = 32  # of a row
 
 
 def _corner(row: int, rows: np.ndarray) -> tuple[int, ...]:
@@ -53,13 +52,11 @@ def blank_chunks(
     dataset: h5py.h5d.DatasetID, chunk_rows: int, start: int, out: np.ndarray
 ) -> Iterator[tuple[int, int]]:
     """The first row and the byte of each chunk under `out` that is all 0x00 or all 0xFF: both pass their checksum."""
-    firsts = np.arange(start - start % chunk_rows, start + len(out), chunk_rows)
-    stored = out.reshape(len(out), -1).view(f"u{out.itemsize}")
-    # A few values rule out nearly every chunk, and only the rest are read again with their checksums.
-    sample = stored[:, :: -(-stored.shape[1] // _SAMPLED_VALUES)][(firsts - start).clip(0)]
-    for first in firsts[~(sample.any(axis=1) & (~sample).any(axis=1))].tolist():
+    stored, blank = out.reshape(len(out), -1).view(f"u{out.itemsize}"), (0, 256**out.itemsize - 1)
+    for first in range(start - start % chunk_rows, start + len(out), chunk_rows):
+        # A few values rule out nearly every chunk, and only the rest are read again with their checksums.
         part = stored[max(first - start, 0) : first - start + chunk_rows]
-        if part.min() == part.max():
+        if part.item(0) in blank and part.item(0) == part.item(-1) == part.item(part.size // 2) and not np.ptp(part):
             raw = dataset.read_direct_chunk(_corner(first, out))[1]
             if raw[0] in (0, 0xFF) and raw == raw[:1] * len(raw):
                 yield first, raw[0]
