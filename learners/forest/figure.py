@@ -70,7 +70,8 @@ def _gas(axes: Axes, answer: ForestAnswer, grid: GasGrid, log_likelihood: np.nda
     if verdict and verdict.limit_k:  # most of the prior is far hotter than a detected forest
         allowed = np.r_[height[enclosed < max(_REGIONS)], verdict.limit_k]
         axes.set_ylim(allowed.min() / _TEMPERATURE_ROOM, allowed.max() * _TEMPERATURE_ROOM**2)
-    axes.set_title("a forest is detected" if verdict and verdict.detected else "no detection")
+    weak = "; too noisy to exclude even the coldest gas" * bool(verdict and verdict.limit_from_prior)
+    axes.set_title("a forest is detected" if verdict and verdict.detected else f"no detection{weak}")
     axes.legend(handles=marks, loc="upper right", framealpha=0.9)
 
 
