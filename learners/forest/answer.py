@@ -41,7 +41,7 @@ def _sentence(verdict: Verdict) -> str:
     if verdict.limit_k is None:
         return f"{found} This model does not hold its gas's temperatures; generate its dataset again for a limit."
     limit = f"If x_hi >= {verdict.limit_least_x_hi:.3g}, the neutral gas is above {verdict.limit_k:.3g} K (95%)"
-    weak = "; that is the coldest gas of the prior, and these data exclude none" * verdict.limit_from_prior
+    weak = "; that is the coldest gas of the prior, which these data allow" * verdict.limit_from_prior
     return f"{found} {limit}{weak}."
 
 
