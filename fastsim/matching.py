@@ -66,16 +66,14 @@ def _forest_like(recipe: Any, spectra: Spectra, frequency: np.ndarray, keep: set
     return _with(recipe, matching.widened_systematics(recipe.systematics, measured, spread), keep)
 
 
-def recipe_like(
-    source: RecipeSource, spectra: Spectra, *, match_noise: bool = True, keep: Collection[str] = ()
-) -> Recipe:
+def recipe_like(source: RecipeSource, spectra: Spectra, *, keep: Collection[str] = ()) -> Recipe:
     """The recipe with the file's channels and flags and, if its noise is another, the hours that give that noise.
 
     A forest recipe also takes the source's power law and the sizes of the telescope's faults. Of what is measured,
-    the dotted keys in `keep` stay as they are, and so do the hours without `match_noise`.
+    the dotted keys in `keep` stay as they are.
     """
     recipe: Any = load_recipe(source)
-    kept = {key.strip().casefold() for key in keep} | (set() if match_noise else {"hours"})
+    kept = {key.strip().casefold() for key in keep}
     frequency, values, _ = lattice(spectra)
     flagged = np.isnan(values)
     always = flagged.all(axis=0)

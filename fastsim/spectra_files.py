@@ -86,7 +86,7 @@ def _in_mhz(frequency: np.ndarray, unit: str | None) -> np.ndarray:
     )
 
 
-def _table(columns: list[Column], channels: int | None, unit: str | None = None) -> np.ndarray:
+def _table(columns: list[Column], channels: int, unit: str | None = None) -> np.ndarray:
     """(spectra, channels). With `unit`, columns that state another of the same kind are brought to it."""
     parts = []
     for column in columns:
@@ -95,7 +95,7 @@ def _table(columns: list[Column], channels: int | None, unit: str | None = None)
             if UNITS[own][0] != UNITS[unit][0]:
                 raise ValueError(f"{column.name!r} is in {own}, and the spectrum in {unit}")
             values = values * (UNITS[own][1] / UNITS[unit][1])
-        parts.append(values if channels in (None, values.shape[1]) else values.T)
+        parts.append(values if values.shape[1] == channels else values.T)
     return np.vstack(parts)
 
 

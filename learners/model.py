@@ -52,10 +52,12 @@ def _errors_like(errors: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray
 
 
 def _redshifts(given: ArrayLike | None) -> np.ndarray | None:
-    redshift = np.ravel(0 if given is None else given)
-    if given is not None and not (redshift.dtype.kind in "fiu" and (redshift > 0).all()):
+    if given is None:
+        return None
+    redshift = np.ravel(given)
+    if not (redshift.dtype.kind in "fiu" and (redshift > 0).all()):
         raise fastsim.InputError("a source redshift must be a number above 0")
-    return None if given is None else redshift.astype(float)
+    return redshift.astype(float)
 
 
 class Model:

@@ -109,13 +109,10 @@ class Contrasts(SightlineEncoder):
             rows[row] += added[row] * noise * shape / np.nanmedian(shape)
         return added
 
-    def as_rows(self, observations: np.ndarray) -> tuple[dict[str, np.ndarray], int]:
-        return self.as_informed_rows(observations, None, None)
-
     def as_informed_rows(
         self, observations: np.ndarray, errors: np.ndarray | None, source_redshift: np.ndarray | None
     ) -> tuple[dict[str, np.ndarray], int]:
-        batch, count = super().as_rows(observations)
+        batch, count = self.as_rows(observations)
         rows = batch[NOISY]
         if source_redshift is not None and source_redshift.size not in (1, count):
             raise fastsim.InputError(f"give one source redshift, or one for each of the {count} sightlines")

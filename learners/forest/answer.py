@@ -10,7 +10,7 @@ from learners.answer import LEVELS, Answer, named_refusals, summaries
 from learners.encoders.contrasts import ADDED_NOISE
 from learners.forest.grid import GasGrid
 from learners.forest.observation import Campaign
-from learners.forest.verdict import Verdict, log_likelihoods, verdicts
+from learners.forest.verdict import Judge, Verdict, log_likelihoods
 from learners.fresh_noise import NOISY
 from learners.model import Model
 from learners.posterior import Posterior
@@ -27,7 +27,6 @@ class ForestAnswer(Answer):
     verdict: Verdict | None = None
     grid: GasGrid | None = None
     log_likelihood: np.ndarray | None = None  # at the grid's points
-    draws: np.ndarray | None = None  # of the free parameters
 
     def as_dict(self) -> dict[str, Any]:
         verdict = asdict(self.verdict) if self.verdict else {field.name: None for field in fields(Verdict)}
@@ -65,16 +64,16 @@ def _caveats(model: Model, campaign: Campaign, batch: Mapping[str, np.ndarray]) 
 def forest_answer(model: Model, name: str, campaign: Campaign, least_x_hi: float | None) -> ForestAnswer:
     encoder: Any = model.encoder
     with named_refusals(name, [name], " ".join(campaign.notes)):
-        ((batch, _, prediction),) = model.predictions(campaign.absorption, **campaign.known)
+        ((batch, rows, prediction),) = model.predictions(campaign.absorption, **campaign.known)
     (values,), notes = summaries(model, prediction), campaign.notes + _caveats(model, campaign, batch)
     found: dict[str, Any] = {}
     if isinstance(prediction, Posterior) or least_x_hi is not None:
-        (verdict,) = verdicts(model, campaign.absorption, least_x_hi=least_x_hi, check=False, **campaign.known)
+        judge = Judge(model, least_x_hi)
+        (verdict,) = judge(batch, rows, prediction)
         notes.insert(0, _sentence(verdict))
     if isinstance(prediction, Posterior):
-        grid, unit = GasGrid(model.recipe, model.axes), prediction.sample(_DRAWS)[0].clip(0, 1)
+        grid, unit = judge.grid, prediction.sample(_DRAWS)[0].clip(0, 1)
         found = {"verdict": verdict, "grid": grid, "log_likelihood": next(log_likelihoods(prediction, grid))}
-        found["draws"] = model.low + (model.high - model.low) * unit
         if grid.knows_temperature:
             kelvin = dict(zip(LEVELS, np.quantile(grid.temperature_k(unit), [*LEVELS.values()]).tolist(), strict=True))
             values["neutral_temperature_k"] = {"estimate": kelvin["median"]} | kelvin

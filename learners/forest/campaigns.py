@@ -102,9 +102,9 @@ class Campaigns:
     def _observed(self, clean: np.ndarray, unit: np.ndarray, described: np.ndarray, merge: bool) -> Block:
         """One example of each tile. `clean` is (tiles, sightlines, channels) and `unit` (tiles, groups, free)."""
         (tiles, sightlines, _), rng, igm = clean.shape, self._rng, self._encoder.recipe.igm
-        # Nothing is known of the gas between two models, so only groups of one model can be merged.
-        spread = np.ptp(unit, axis=1).max(axis=1)
-        is_merged = np.logical_and(merge, spread == 0 if self._grid.is_discrete else spread >= 0)
+        is_merged = np.full(tiles, merge)
+        if self._grid.is_discrete:  # nothing is known of the gas between two models, so they cannot be merged
+            is_merged &= np.ptp(unit, axis=1).max(axis=1) == 0
         unit = np.where(is_merged[:, None, None], unit.mean(axis=1, keepdims=True), unit)
         # Merging averages away the groups' errors of model. A campaign has one such error, so it is put back.
         scatter = _ABSORPTION_SCATTER * igm.model_scatter * np.sqrt(1 - 1 / self._tile) * (not igm.source)

@@ -81,6 +81,10 @@ class GasGrid:
             return self._models[_nearest(self.points, unit), 2]
         return self._recipe.neutral_temperature_k(*self.parameters(unit).T)
 
+    def on_cells(self, values: np.ndarray) -> np.ndarray:
+        """(..., cells), from values at the points."""
+        return values[..., self.owner] if self.is_discrete else values
+
     def cell(self, unit: np.ndarray) -> np.ndarray:
         """The number of the cell that holds each of (..., free) places."""
         index = np.moveaxis(np.floor(unit * self.shape).astype(int), -1, 0)

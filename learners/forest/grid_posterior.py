@@ -27,7 +27,7 @@ class GridPosterior(Posterior):
 
     def _blocks(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """Some observations, the probability of each cell for them, and their ln Bayes factors."""
-        prior, basis = self.grid.prior.astype(np.float32), self.basis[:, self.grid.owner]
+        prior, basis = self.grid.prior.astype(np.float32), self.grid.on_cells(self.basis)
         outside = np.where(prior > 0, 0, -np.inf).astype(np.float32)
         for start in range(0, len(self.coefficients), _BLOCK):
             logs = self.coefficients[start : start + _BLOCK] @ basis + outside
@@ -92,7 +92,7 @@ class GridPosterior(Posterior):
 
     def credibility(self, params: np.ndarray) -> np.ndarray:
         cells, result = self.grid.cell(self._unit(params)), np.empty(len(self.coefficients))
-        basis, log_prior = self.basis[:, self.grid.owner], np.log(self.grid.density, dtype=np.float32)
+        basis, log_prior = self.grid.on_cells(self.basis), np.log(self.grid.density, dtype=np.float32)
         for rows, mass, _ in self._blocks():
             logs = self.coefficients[rows] @ basis + log_prior
             own = np.take_along_axis(logs, cells[rows, None], axis=1)

@@ -43,7 +43,9 @@ def log_likelihoods(posterior: Posterior, grid: GasGrid) -> Iterator[np.ndarray]
     return (each.log_density(grid.points[None])[0] for each in mixture.each())
 
 
-class _Judge:
+class Judge:
+    """Calling it with a batch, the rows in an observation and the model's posterior gives each one's Verdict."""
+
     def __init__(self, model: Model, least_x_hi: float | None) -> None:
         self.model, self.grid = model, GasGrid(model.recipe, model.axes)
         self.prior = np.bincount(self.grid.owner, self.grid.prior, len(self.grid.points))
@@ -85,7 +87,13 @@ class _Judge:
         mirror: Any = self.model.predicted({**batch, NOISY: -batch[NOISY]}, rows)
         return mirror.log_bayes_factor.clip(0)
 
-    def __call__(self, batch: Mapping[str, np.ndarray], rows: int, posterior: Posterior) -> Iterator[Verdict]:
+    def __call__(
+        self, batch: Mapping[str, np.ndarray], rows: int, posterior: np.ndarray | Posterior
+    ) -> Iterator[Verdict]:
+        if not isinstance(posterior, Posterior):
+            raise fastsim.InputError(
+                f"the {self.model.name} model gives no error bars, so no limit; the default model does"
+            )
         learnt, needed = None, _MIXTURE_ODDS
         if isinstance(posterior, GridPosterior):
             learnt, needed = posterior.log_bayes_factor - self._mirrored(batch, rows), DETECTION_ODDS
@@ -111,9 +119,7 @@ def verdicts(
     """
     if model.recipe.probe != "forest":
         raise fastsim.InputError("only a forest model gives a detection and a limit")
-    judge, found = _Judge(model, least_x_hi), list[Verdict]()
+    judge, found = Judge(model, least_x_hi), list[Verdict]()
     for batch, rows, prediction in model.predictions(observations, check, **known):
-        if not isinstance(prediction, Posterior):
-            raise fastsim.InputError(f"the {model.name} model gives no error bars, so no limit; the default model does")
         found += judge(batch, rows, prediction)
     return found

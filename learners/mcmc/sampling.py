@@ -180,7 +180,7 @@ def sample_file(
     if recipe.probe == "global" and len(spectra.values) > 1:
         raise fastsim.InputError(f"{path} holds {len(spectra.values)} spectra; choose one with --row")
     if recipe.probe == "global" and model is None and spectra.frequency_mhz is not None:
-        recipe = fastsim.recipe_like(recipe, spectra, match_noise=False)
+        recipe = fastsim.recipe_like(recipe, spectra, keep=["hours"])
     _check_has_likelihood(recipe)
     spectrum_k = fastsim.in_kelvin(spectra, fastsim.on_channels(spectra, recipe.build(0).axes["frequency_mhz"].values))
     try:

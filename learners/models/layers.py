@@ -27,12 +27,17 @@ def exp(x: Any) -> Any:
     return np.exp(x) if isinstance(x, np.ndarray) else x.exp()
 
 
-def hidden_layers(weights: Mapping[str, Any], network: str, x: Any) -> Any:
-    """Through NETWORK.first and the residual layers NETWORK.hidden0, NETWORK.hidden1, ..., as many as there are."""
-    hidden, layer = dense(weights, f"{network}.first", x), 0
-    while f"{network}.hidden{layer}.weight" in weights:
-        hidden, layer = hidden + dense(weights, f"{network}.hidden{layer}", silu(hidden)), layer + 1
+def residual_layers(weights: Mapping[str, Any], stem: str, hidden: Any) -> Any:
+    """Through the layers STEM0, STEM1, ..., as many as there are, and a last activation."""
+    layer = 0
+    while f"{stem}{layer}.weight" in weights:
+        hidden, layer = hidden + dense(weights, f"{stem}{layer}", silu(hidden)), layer + 1
     return silu(hidden)
+
+
+def hidden_layers(weights: Mapping[str, Any], network: str, x: Any) -> Any:
+    """Through NETWORK.first and its residual layers."""
+    return residual_layers(weights, f"{network}.hidden", dense(weights, f"{network}.first", x))
 
 
 def silu(x: Any) -> Any:

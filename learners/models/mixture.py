@@ -8,7 +8,7 @@ import numpy as np
 
 from learners.calibration import calibrating_factors
 from learners.examples import Examples
-from learners.models.layers import dense, new_layer, silu
+from learners.models.layers import dense, new_layer, residual_layers
 from learners.parts import Learner, State, Training
 from learners.posterior import EDGE, Mixture
 
@@ -39,10 +39,8 @@ class MixtureNetwork(Learner):
 
     def _outputs(self, weights: Mapping[str, Any], inputs: tuple, p: int) -> tuple[Any, Any, Any, Any]:
         """Per Gaussian: log weight up to a constant, centres, log widths, and the correlations' lower triangle."""
-        hidden = self._embedded(weights, inputs)
-        for layer in range(self.settings["depth"]):
-            hidden = hidden + dense(weights, f"hidden{layer}", silu(hidden))
-        out = dense(weights, "last", silu(hidden)).reshape(len(hidden), self.settings["mixture"], -1)
+        hidden = residual_layers(weights, "hidden", self._embedded(weights, inputs))
+        out = dense(weights, "last", hidden).reshape(len(hidden), self.settings["mixture"], -1)
         return (out[..., 0], out[..., 1 : 1 + p], out[..., 1 + p : 1 + 2 * p].clip(-8, 2), out[..., 1 + 2 * p :])
 
     def _loss(self, weights: Mapping[str, Any], *batch: Any) -> Any:

@@ -33,7 +33,7 @@ class ForestInstrument:
         self.source_mjy = np.array(source_mjy)
         self._sigma = (noise_mjy / self.source_mjy).astype(np.float32)
         self.noise_rms = self._sigma if recipe.sources else self._sigma[0]
-        self.beyond = beyond_source(frequency_mhz, recipe.source_redshifts())
+        self.channels_behind = beyond_source(frequency_mhz, recipe.source_redshifts()).sum(axis=1)  # each source
         self._channel_mhz = recipe.channel_khz / 1e3
         self.summaries = ForestSummaries(recipe.channels, self._channel_mhz)
 
@@ -83,7 +83,7 @@ class ForestInstrument:
         add_systematics(absorption, self._sigma, draws, seed, 0, out, errors)
         self._add_interference(out, seed, 0)
         source = np.arange(rows) % len(self._sigma)
-        behind = self.beyond.sum(axis=1)[source]
+        behind = self.channels_behind[source]
         for spectrum, count in zip(out, (behind + lost * (channels - behind)).astype(int), strict=True):
             spectrum[:count] = np.nan
         errors[~has_errors] = self._sigma[source[~has_errors]]

@@ -44,7 +44,7 @@ class ForestProbe(Probe):
         if recipe.instrument == "ideal" and recipe.systematics != Systematics():
             say("The recipe's [systematics] are not used, since its instrument is ideal.")
         self.instrument = ForestInstrument(recipe, frequency_mhz)
-        if (~self.instrument.beyond).sum(axis=1).min() < _FEWEST_CHANNELS:
+        if recipe.channels - self.instrument.channels_behind.max() < _FEWEST_CHANNELS:
             least = LINE_MHZ / frequency_mhz[-_FEWEST_CHANNELS] - 1
             raise InputError(f"source_redshift must be above {least:.3f}, or the band holds no gas in front of it")
         channel_seconds = 1.5e-8 if recipe.instrument == "ideal" else 2e-8
@@ -88,7 +88,7 @@ class ForestProbe(Probe):
             for name in ("absorption", "noisy_absorption")
         )
         absorb(gas, source.cell_kms, source.redshift, self.axes["frequency_mhz"].values, source.depth_k, clean)
-        behind = self.instrument.beyond.sum(axis=1)  # the rows take the sources in turn
+        behind = self.instrument.channels_behind  # the rows take the sources in turn
         for turn, channels in enumerate(np.roll(behind, -rows.first)):
             clean[turn :: len(behind), :channels] = 0
         if any(name.startswith("noisy_") for name in out):
