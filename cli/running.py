@@ -96,8 +96,8 @@ class Commands:
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--column", metavar="NAME", help="all or part of the spectrum's heading, where that is not clear")
-    add("--unit", help="K, mK, mJy, Jy, flux (normalised) or absorption (1 - F), where the file does not say")
-    add("--frequency-unit", metavar="UNIT", help="Hz, kHz, MHz or GHz (default: from the header or the values)")
+    add("--unit", help="K, mK, Jy, mJy, ..., flux (normalised), absorption (1 - F) or tau, if the file lacks it")
+    add("--frequency-unit", metavar="UNIT", help="Hz, kHz, MHz, GHz or z (default: from the header or the values)")
     add("--row", type=whole_number, help="take only this spectrum of the file, or observation of a dataset, from 0")
 
 

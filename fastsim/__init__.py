@@ -12,12 +12,13 @@ __version__ = "0.3.0"
 __getattr__, __all__ = lazy_names(
     __name__,
     {
-        "arrays": ("unmasked",),
-        "channels": ("as_absorption", "in_kelvin", "on_channels", "white_noise"),
+        "observations.channels": ("as_absorption", "evened", "in_kelvin", "on_channels"),
+        "observations.noise": ("white_noise",),
+        "observations.spectra": ("read_spectra",),
+        "observations.units": ("plain_numbers",),
         "matching": ("recipe_like",),
         "figures": ("free_figure_path", "label", "panels", "save_figure"),
         "gallery": ("plot",),
-        "spectra_files": ("read_spectra",),
         "errors": ("DamagedShardError", "InputError", "OverBudgetError", "RunError"),
         "files": ("LOCK", "claimed", "written_whole"),
         "probes.forest.absorption": ("forest_absorption",),

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fastsim.channels import in_kelvin, lattice, smooth, white_noise
 from fastsim.errors import InputError
+from fastsim.observations.channels import evened, in_kelvin, lattice, smooth
+from fastsim.observations.noise import white_noise
+from fastsim.observations.spectra import Spectra
 from fastsim.progress import say
 from fastsim.recipes import RecipeSource, load_recipe
 from fastsim.settings import Recipe
-from fastsim.spectra_files import Spectra
 
 _SAME_NOISE = 1.15  # a measured noise within this factor of the recipe's leaves the recipe as it is
 _NO_NOISE = 1e-2  # of the recipe's: a mock without noise says nothing of it
@@ -29,9 +30,10 @@ def _hours(recipe: Any, excess: float) -> dict[str, float]:
 
 
 def _global_like(recipe: Any, spectra: Spectra, frequency: np.ndarray, values: np.ndarray, keep: set[str]) -> Recipe:
+    values = in_kelvin(spectra, values)
     if "hours" in keep or not recipe.noise:
         return recipe
-    if np.nanmin(in_kelvin(spectra, values)) <= 0:
+    if np.nanmin(values) <= 0:
         raise InputError(
             f"{spectra.path}: a sky temperature is not positive; give flagged channels a weight of 0 or NaN"
         )
@@ -74,7 +76,7 @@ def recipe_like(source: RecipeSource, spectra: Spectra, *, keep: Collection[str]
     """
     recipe: Any = load_recipe(source)
     kept = {key.strip().casefold() for key in keep}
-    frequency, values, _ = lattice(spectra)
+    frequency, values, _ = lattice(spectra if getattr(recipe, "noise", True) else evened(spectra))
     flagged = np.isnan(values)
     always = flagged.all(axis=0)
     settings: dict[str, Any] = {"channels": len(frequency), "rfi.flagged_channels": np.flatnonzero(always).tolist()}

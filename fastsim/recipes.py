@@ -9,10 +9,10 @@ import tomli_w
 from pydantic import ValidationError
 
 from fastsim.errors import InputError
+from fastsim.observations.text import read_text
 from fastsim.probes.forest.recipe import ForestRecipe
 from fastsim.probes.global_signal.recipe import GlobalRecipe
 from fastsim.settings import Recipe, Settings, known_name
-from fastsim.tables import read_text
 
 RecipeSource = str | Path | Recipe | Mapping[str, Any]
 
@@ -77,6 +77,11 @@ def load_recipe(source: RecipeSource, settings: Mapping[str, Any] | None = None)
     """
     origin, folder = "recipe", Path()
     if isinstance(source, Recipe):
+        if type(source) not in PROBES.values():
+            raise InputError(
+                f"recipe: {type(source).__name__} is a class of your own, whose code would be ignored: a dataset "
+                "stores only a recipe's settings. Give those to fastsim.load_recipe"
+            )
         values = _choices(source)
     elif isinstance(source, Mapping):
         values = dict(source)

@@ -5,13 +5,13 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from fastsim.errors import InputError
+from fastsim.observations.units import plain_numbers, unit_of_array
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from fastsim.probes.base import Probe
 
 
@@ -37,6 +37,13 @@ def _no_flags(value: Any) -> Any:
     return value
 
 
+def _without_unit(key: str, value: Any) -> Any:
+    """A Quantity, or a list of them, in the unit that the key's name ends with."""
+    if isinstance(value, list | tuple):
+        return [each if isinstance(each, list | tuple) else _without_unit(key, each) for each in value]
+    return value if unit_of_array(value) is None else np.asarray(plain_numbers(value, key)).tolist()
+
+
 def _beside_recipe(value: Any, info: ValidationInfo) -> Any:
     folder = (info.context or {}).get("folder", Path())
     return str((folder / Path(value).expanduser()).absolute()) if isinstance(value, str | Path) else value
@@ -60,7 +67,7 @@ class Settings(BaseModel):
         matched = {known_name(key, cls.model_fields, "key"): value for key, value in given.items()}
         if len(matched) < len(given):
             raise ValueError("a key is given twice, in different letter case")
-        return matched
+        return {key: _without_unit(key, value) for key, value in matched.items()}
 
 
 class Recipe(Settings):
@@ -92,6 +99,7 @@ class Recipe(Settings):
     def _widen_numbers(cls, priors: Any) -> Any:
         if not isinstance(priors, dict):
             return priors
+        priors = {name: _without_unit(str(name), ends) for name, ends in priors.items()}
         return {name: (ends, ends) if isinstance(ends, int | float) else ends for name, ends in priors.items()}
 
     @model_validator(mode="after")
@@ -126,7 +134,7 @@ class Recipe(Settings):
         """What a dataset's identity is made from. Its shards are known by that, so no release may change it."""
         return self.model_dump_json()
 
-    def is_surely_zero(self, name: str, params: "np.ndarray") -> bool:
+    def is_surely_zero(self, name: str, params: np.ndarray) -> bool:
         """Whether the parameters alone make that array zero in all of these rows."""
         return False
 

@@ -26,6 +26,7 @@ def _fitted_spectra(model: Model, probe: Any, spectra_k: np.ndarray, guesses: np
 
 def _global_answers(model: Model, file: Any, first: int | None) -> Iterator[Answer]:
     frequency_mhz, probe = model.axes["frequency_mhz"], model.recipe.build(0)
+    file = file if model.encoder.recipe.noise else fastsim.evened(file)
     spectra_k = fastsim.in_kelvin(file, fastsim.on_channels(file, frequency_mhz))[:first]
     names = [
         f"{file.path}, spectrum {row}" if len(file.values) > 1 else str(file.path) for row in range(len(spectra_k))

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +45,9 @@ def parameter_ranges(data: fastsim.Dataset) -> dict[str, tuple[float, float]]:
 
 
 def _errors_like(errors: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray | None:
+    errors = fastsim.plain_numbers(errors, "errors")
     try:
-        return None if errors is None else np.broadcast_to(np.asarray(fastsim.unmasked(errors), float), shape)
+        return None if errors is None else np.broadcast_to(np.asarray(errors, float), shape)
     except ValueError:
         raise fastsim.InputError(f"errors must be numbers that broadcast to the observations, {shape}") from None
 
@@ -54,7 +55,7 @@ def _errors_like(errors: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray
 def _redshifts(given: ArrayLike | None) -> np.ndarray | None:
     if given is None:
         return None
-    redshift = np.ravel(given)
+    redshift = np.ravel(fastsim.plain_numbers(given, "source_redshift"))
     if not (redshift.dtype.kind in "fiu" and (redshift > 0).all()):
         raise fastsim.InputError("a source redshift must be a number above 0")
     return redshift.astype(float)
@@ -144,14 +145,15 @@ class Model:
         self, observations: ArrayLike, errors: ArrayLike | None = None, source_redshift: ArrayLike | None = None
     ) -> Iterator[tuple[dict[str, np.ndarray], int]]:
         """Batches, with the rows in an observation. An array on disk is read a block at a time."""
-        given: Any = observations if hasattr(observations, "shape") else np.asarray(fastsim.unmasked(observations))
+        numbers = partial(fastsim.plain_numbers, name="the observation", unit=self.encoder.observation_unit)
+        given: Any = observations if hasattr(observations, "shape") else np.asarray(numbers(observations))
         shape, axes = tuple(given.shape), self.encoder.observation_axes
         if not 1 <= len(shape) <= axes + 1 or 0 in shape:
             raise fastsim.InputError(f"observations must be an array of up to {axes + 1} axes, not of shape {shape}")
         step = max(1, _PREDICTED_VALUES // math.prod(shape[1:]))
         sigmas, redshift = _errors_like(errors, shape), _redshifts(source_redshift)
         for part in (slice(i, i + step) for i in range(0, shape[0], step)) if len(shape) > axes else [slice(None)]:
-            values = np.asarray(fastsim.unmasked(given[part]))
+            values = np.asarray(numbers(given[part]))
             if values.dtype.kind not in "fiu":
                 raise fastsim.InputError("observations must be an array of numbers")
             if not np.isfinite(values).all() and (

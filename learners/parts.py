@@ -52,6 +52,7 @@ class Part:
 
 class Encoder(Part, ABC):
     observation_axes: ClassVar[int]  # of one observation, as a user gives it
+    observation_unit: ClassVar[str]
     takes_any_source: ClassVar[bool] = False  # whether brightness, flags and errors may differ from the recipe's
 
     @property

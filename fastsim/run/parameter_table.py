@@ -2,76 +2,79 @@
 
 import os
 import re
-from collections.abc import Container, Mapping
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsim.arrays import unmasked
-from fastsim.errors import InputError
+from fastsim.observations.columns import Column, Table, listed, without
+from fastsim.observations.files import naming, read_table
+from fastsim.observations.units import unit_of_name, without_brackets
 from fastsim.probes.base import Probe
 from fastsim.progress import say
-from fastsim.settings import unknown_name
-from fastsim.tables import read_table
+from fastsim.settings import Recipe, unknown_name
 
-TableSource = str | os.PathLike[str] | Mapping[str, ArrayLike]
+TableSource = str | os.PathLike[str] | Mapping[str, ArrayLike] | np.ndarray
 
 
-def _match_columns(headings: list[str], parameters: list[str], remarks: Container[int] = ()) -> dict[str, int]:
-    columns: dict[str, int] = {}
-    for column, heading in enumerate(headings):
-        with suppress(KeyError):
-            name = {parameter.casefold(): parameter for parameter in parameters}[
-                re.sub(r"[ -]", "_", heading).casefold()
-            ]
-            if columns.setdefault(name, column) != column:
-                raise ValueError(f"there are two columns named {name}")
-    others = [heading for column, heading in enumerate(headings) if heading and column not in columns.values()]
-    numeric = [heading for heading in others if headings.index(heading) not in remarks]
+def _in_order(table: Table, grid: np.ndarray, recipe: Recipe) -> Table:
+    """Columns without headings, such as a chain's, if there is one for each parameter or each free one."""
+    grid = grid.reshape(len(grid), -1)
+    for names in recipe.free_priors, recipe.priors:
+        if grid.shape[1] == len(names):
+            say(f"The table has no headings, so its columns are taken to be {', '.join(names)}.")
+            return replace(table, columns=[Column(name, own.copy) for name, own in zip(names, grid.T, strict=True)])
+    raise ValueError(
+        f"it has {grid.shape[1]:,} columns without headings; name them in a header, or give one for each of "
+        f"{', '.join(recipe.free_priors)}, in that order"
+    )
+
+
+def _spelling(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading).casefold()
+
+
+def _match_columns(table: Table, parameters: list[str]) -> dict[str, Column]:
+    # With a unit of its own, as in "depth [mK]", a heading need not repeat that of the name, depth_k.
+    stems = {_spelling(name.rpartition("_")[0]): name for name in parameters if unit_of_name(name) != "1"}
+    names, columns = {_spelling(name): name for name in parameters}, dict[str, Column]()
+    for column in table.columns:
+        spelling = _spelling(without_brackets(column.heading))
+        name = names.get(spelling) or (stems.get(spelling) if column.unit else None)
+        if name and columns.setdefault(name, column) is not column:
+            raise ValueError(f"there are two columns named {name}")
+    others = without(table.columns, list(columns.values()))
+    numeric = [column for column in others if not column.labels]
     if numeric and len(columns) < len(parameters):  # a misspelt parameter would be drawn from its prior
-        raise ValueError(unknown_name(numeric[0], parameters, "column"))
+        raise ValueError(unknown_name(numeric[0].heading, parameters, "column"))
     if not columns:
         raise ValueError(f"a header must name the columns, from {', '.join(parameters)}")
     if others:
-        say(f"Ignoring columns that are not parameters: {', '.join(others)}")
+        say(f"Ignoring columns that are not parameters: {listed(others)}")
     return {name: columns[name] for name in parameters if name in columns}
 
 
-def _from_mapping(source: Mapping[str, ArrayLike], parameters: list[str]) -> dict[str, np.ndarray]:
-    keys = list(source.keys())
-    columns = _match_columns([str(key) for key in keys], parameters)
-    values = np.broadcast_arrays(
-        *(np.array(unmasked(source[keys[column]]), float, ndmin=1) for column in columns.values())
-    )
-    if values[0].ndim != 1 or not values[0].size:
-        raise ValueError("each column must be a number or a list of numbers")
-    return {name: column.copy() for name, column in zip(columns, values, strict=True)}
-
-
 def load_parameter_table(source: TableSource, probe: Probe) -> dict[str, np.ndarray]:
-    """Columns by parameter name, checked against the recipe's priors."""
-    priors, file = (probe.recipe.priors, read_table(Path(source)) if isinstance(source, str | os.PathLike) else None)
-    try:
-        if file:
-            remarks = [column for column in range(len(file.names)) if file.is_text(column)]
-            columns = _match_columns(list(file.names), list(priors), remarks)
-            table = {name: file.numbers(column) for name, column in columns.items()}
-        else:
-            table = _from_mapping(source, list(priors))  # type: ignore[arg-type]
-        for name, values in table.items():
-            low, high = priors[name]
+    """Columns by parameter name, in the parameters' units and checked against the recipe's priors."""
+    recipe, parameters = probe.recipe, probe.recipe.parameters()
+    with naming(source if isinstance(source, str | os.PathLike) else "params"):
+        table = read_table(source)
+        table = table if (grid := table.grid) is None else _in_order(table, grid, recipe)
+        columns = {
+            name: table.whole(column, parameters[name].units)
+            for name, column in _match_columns(table, list(parameters)).items()
+        }
+        if len(lengths := {len(values) for values in columns.values()} - {1}) > 1:
+            raise ValueError(f"its columns have different lengths, {min(lengths):,} and {max(lengths):,}")
+        for name, values in columns.items():
+            low, high = recipe.priors[name]
             if not (inside := (values >= low) & (values <= high)).all():
                 row = int(inside.argmin())
-                place = f"line {file.line_numbers[row]}" if file else f"entry {row}"
                 raise ValueError(
-                    f"{name} is {values[row]:g} at {place}, outside its prior [{low:g}, {high:g}]; "
+                    f"{name} is {values[row]:g} at {table.place(row)}, outside its prior [{low:g}, {high:g}]; "
                     f"correct it, or widen priors.{name}"
                 )
-        probe.check_table(table)
-    except InputError:
-        raise
-    except ValueError as error:
-        raise InputError(f"{file.path if file else 'params'}: {error}") from None
-    return table
+        columns = {name: np.resize(values, max(lengths, default=1)) for name, values in columns.items()}
+        probe.check_table(columns)
+    return columns

@@ -34,7 +34,7 @@ def check_sightlines(rows: int) -> None:
 class SightlineEncoder(Encoder):
     defaults = {"continuum": "fitted", "sightlines": None}
     choices = {"continuum": ("fitted", "known")}
-    observation_axes = 2
+    observation_axes, observation_unit = 2, "1"
 
     @cached_property
     def instrument(self) -> Any:

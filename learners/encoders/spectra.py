@@ -17,7 +17,7 @@ _PILOT_BYTES = 2**25
 
 
 class SpectrumEncoder(Encoder):
-    observation_axes = 1
+    observation_axes, observation_unit = 1, "K"
 
     @property
     def has_foreground(self) -> bool:

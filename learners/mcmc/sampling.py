@@ -138,7 +138,7 @@ def sample(
     samples and 50 autocorrelation times, or after `max_seconds`; see `Chain.converged`. The chain is written to
     `save` as it grows.
     """
-    started, spectrum = time.monotonic(), np.asarray(fastsim.unmasked(spectrum_k), float)
+    started, spectrum = time.monotonic(), np.asarray(fastsim.plain_numbers(spectrum_k, "spectrum_k"), float)
     recipe, model = recipe_and_model(source)
     _check_has_likelihood(recipe)
     if samples < 1 or not max_seconds > 0 or not 0 <= seed < 2**32:

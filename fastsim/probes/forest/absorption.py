@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsim.arrays import unmasked
 from fastsim.errors import InputError
-from fastsim.probes.forest.cosmology import LINE_MHZ, Cosmology
+from fastsim.observations.frequencies import LINE_MHZ
+from fastsim.observations.units import plain_numbers
+from fastsim.probes.forest.cosmology import Cosmology
 from fastsim.probes.forest.gas import FIELDS, Gas, check_gas
 from fastsim.probes.forest.line_kernels import fill_absorption
 
@@ -36,8 +37,10 @@ def forest_absorption(
     The fields are (rows, cells) and linear between cells, which are `cell_kms` apart in Hubble velocity. The
     first cell lies at `redshift`. `frequency_mhz` holds the centres of evenly spaced channels.
     """
+    given = list(map(plain_numbers, (density, neutral_fraction, temperature_k, velocity_kms), FIELDS))
+    cell_kms, redshift = plain_numbers(cell_kms, "cell_kms"), plain_numbers(redshift, "redshift")
     try:
-        fields = np.atleast_2d(*map(unmasked, (density, neutral_fraction, temperature_k, velocity_kms)))
+        fields = np.atleast_2d(*given)
         shape = np.broadcast_shapes(*(field.shape for field in fields))
         whole = (field if field.shape == shape else np.broadcast_to(field, shape) for field in fields)
         gas = tuple(np.require(field, np.float32, ["C", "W", "A"]) for field in whole)
@@ -48,7 +51,7 @@ def forest_absorption(
     check_gas(gas)
     if not (1e-3 <= cell_kms <= 1e4 and 0 <= redshift <= 200):
         raise InputError(f"cell_kms must be 0.001 to 10000 and redshift 0 to 200, not {cell_kms} and {redshift}")
-    frequency = np.asarray(unmasked(frequency_mhz), np.float64)
+    frequency = np.asarray(plain_numbers(frequency_mhz, "frequency_mhz"), np.float64)
     if frequency.ndim != 1 or frequency.size < 2 or not ((frequency > 1) & (frequency < 1e4)).all():
         raise InputError("frequency_mhz must list two or more channels, in MHz")
     even, step = np.linspace(frequency[0], frequency[-1], len(frequency), retstep=True)

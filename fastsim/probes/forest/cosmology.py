@@ -5,7 +5,6 @@ from pydantic import Field, model_validator
 
 from fastsim.settings import Number, Settings
 
-LINE_MHZ = 1420.405752
 LIGHT_KMS = 299792.458
 # T tau of uniform neutral gas at z = 6 in the default cosmology: 3 h c^3 A_10 n_H / (32 pi k nu^2 H).
 _DEPTH_AT_SIX_K = 0.15595

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastsim.channels import white_noise
+from fastsim.observations.noise import white_noise
 
 _LOWEST_MODE = 3  # slower changes along the band go with the continuum
 _CHANCE_SIGMA = 5  # independent sightlines hardly ever agree this well, in any of a dozen octaves

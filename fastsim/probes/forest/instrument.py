@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastsim.probes.forest.cosmology import LINE_MHZ
+from fastsim.observations.frequencies import LINE_MHZ
 from fastsim.probes.forest.recipe import ForestRecipe
 from fastsim.probes.forest.summaries import ForestSummaries
 from fastsim.probes.forest.systematics import draw_systematics, vary_campaigns

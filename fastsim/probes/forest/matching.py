@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Legendre
 
-from fastsim.channels import as_absorption, white_noise
 from fastsim.errors import InputError
+from fastsim.observations.channels import as_absorption
+from fastsim.observations.noise import white_noise
+from fastsim.observations.spectra import Spectra
 from fastsim.probes.forest.faults import plateau_noise
 from fastsim.probes.forest.instrument import SOURCE_PIVOT_MHZ
 from fastsim.probes.forest.systematics import Systematics, most
-from fastsim.spectra_files import Spectra
 
 MOST_MEASURED = 50  # spectra
 _ROOM = 3  # a range reaches this many times the measured size

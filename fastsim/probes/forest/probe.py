@@ -7,8 +7,9 @@ import numpy as np
 
 from fastsim.designs import uniforms
 from fastsim.errors import InputError
+from fastsim.observations.frequencies import LINE_MHZ
 from fastsim.probes.base import Array, Axis, Probe, Rows
-from fastsim.probes.forest.cosmology import LIGHT_KMS, LINE_MHZ
+from fastsim.probes.forest.cosmology import LIGHT_KMS
 from fastsim.probes.forest.gas import GasSource
 from fastsim.probes.forest.igm.source import BuiltInGas
 from fastsim.probes.forest.instrument import ForestInstrument

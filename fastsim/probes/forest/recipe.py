@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from fastsim.probes.curves import name_or_curve
+from fastsim.observations.curves import name_or_curve
 from fastsim.probes.forest.cosmology import Cosmology
 from fastsim.probes.forest.igm import heating
 from fastsim.probes.forest.systematics import Systematics
-from fastsim.probes.forest.telescopes import TELESCOPES, Sensitivity
+from fastsim.probes.forest.telescopes import TELESCOPES, Sensitivity, sensitivity_m2_per_k
 from fastsim.probes.rfi import Rfi
 from fastsim.settings import AnyCase, Count, Number, Parameter, Recipe, Settings, UserPath
 
@@ -102,7 +102,7 @@ class ForestRecipe(Recipe):
     @field_validator("telescope", mode="before")
     @classmethod
     def _find_telescope(cls, given: Any, info: ValidationInfo) -> Any:
-        return name_or_curve(given, TELESCOPES, "telescope", "a_?eff|sens", info)
+        return name_or_curve(given, TELESCOPES, "telescope", "m2/K", sensitivity_m2_per_k, info)
 
     @model_validator(mode="after")
     def _check(self) -> "ForestRecipe":

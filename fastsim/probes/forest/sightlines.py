@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastsim.channels import LIKE_CURE, as_absorption, check_not_wider, lattice, on_channels, white_noise
 from fastsim.errors import InputError
+from fastsim.observations.channels import LIKE_CURE, as_absorption, check_not_wider, lattice, on_channels
+from fastsim.observations.noise import white_noise
+from fastsim.observations.spectra import Spectra
 from fastsim.probes.forest.faults import with_off_source
 from fastsim.progress import say
-from fastsim.spectra_files import Spectra
 
 _LEAST_COVER = 0.5  # of a channel, or it is flagged
 _FILLED_RUN = 6  # equal values in a row, which noise hardly gives even if it is rounded to a third of its rms

@@ -1,12 +1,32 @@
 """Radiometer noise on a background source's normalised flux."""
 
+import re
+from collections.abc import Callable
+
 import numpy as np
 
 from fastsim.errors import InputError
+from fastsim.observations.columns import Column, Table, listed, matching, only_column, without
+from fastsim.observations.units import measures, without_brackets
 
 Sensitivity = tuple[tuple[float, float], ...]  # (MHz, A_eff / T_sys in m^2/K) of the whole array
 
 _BOLTZMANN_MJY_M2_PER_K = 1.380649e6
+
+_AGREEMENT = 0.05  # between two columns that give the same sensitivity
+_AREA, _TEMPERATURE = r"(?:a_?e(?:ff)?|(?:effective.?)?area|a)", r"(?:t_?sys|t_?system|system.?temp\w*|t)"
+_OVER = r"[ _]*(?:/|over|on|per|_|)[ _]*"
+# What a column may hold, with its unit. The first pattern that a heading matches decides, or else its unit.
+_QUANTITIES = {
+    "A_eff/T_sys": (rf"^{_AREA}{_OVER}{_TEMPERATURE}(?![a-z])|a_?eff.*t_?sys|sens", "m2/K"),
+    "T_sys/A_eff": (rf"^{_TEMPERATURE}{_OVER}{_AREA}(?![a-z])", "K/m2"),
+    "SEFD": (r"sefd|system.equivalent", "mJy"),
+    "A_eff": (rf"^{_AREA}(?![a-z])|a_?eff|area", "m2"),
+    "T_sys": (r"t_?sys|system.?temp|^t(\W*$|_k$)", "K"),
+    "gain": (r"gain|dpfu", "K/Jy"),
+}
+_OF_ANOTHER_KIND = r"noise|rms|sigma|gain|temp|^t_?(sky|rec|rcv|rx)|flux|log|err"
+_IN_A_NOTE = re.compile(r"sefd|(?<![a-z])m?jy(?![a-z])", re.IGNORECASE)
 
 # Braun et al. (2019), figure 8, as read off by Soltinsky et al. (2025).
 # fmt: off
@@ -30,6 +50,59 @@ TELESCOPES: dict[str, Sensitivity] = {
     ),
 }
 # fmt: on
+
+
+def _quantity(column: Column) -> str | None:
+    if matching([column], "err|^log|^t_?(sky|rec|rcv|rx)"):
+        return None
+    if column.unit and measures(column.unit, "m2/K"):
+        return "A_eff/T_sys"
+    name = without_brackets(column.heading)
+    return next((kind for kind, (pattern, _) in _QUANTITIES.items() if re.search(pattern, name, re.IGNORECASE)), None)
+
+
+def _stated_quantities(table: Table) -> dict[str, np.ndarray]:
+    found = {}
+    for kind, (_, unit) in _QUANTITIES.items():
+        if column := only_column([each for each in table.columns if _quantity(each) == kind], kind):
+            found[kind] = table.whole(column, unit) * (1e3 if kind == "SEFD" and not column.unit else 1)  # from Jy
+    return found
+
+
+def _unnamed_sensitivity(table: Table) -> np.ndarray:
+    """A lone column that says nothing else of itself is A_eff / T_sys."""
+    columns = without(table.columns, matching(table.columns, _OF_ANOTHER_KIND))
+    is_doubtful = any(map(_quantity, columns)) or any(map(_IN_A_NOTE.search, table.notes))
+    if len(table.columns) != 1 or not columns or is_doubtful:
+        raise ValueError(
+            f"it is not clear how {listed(table.columns)} gives the sensitivity; head one column Aeff/Tsys or SEFD, "
+            "or two Aeff and Tsys"
+        )
+    return table.whole(columns[0], "m2/K")
+
+
+def sensitivity_m2_per_k(table: Table) -> np.ndarray:
+    """A_eff / T_sys from a user's table, less its frequencies: as such, or from the SEFD, or from its two parts."""
+    given = _stated_quantities(table)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ways: dict[tuple[str, ...], Callable[..., np.ndarray]] = {
+            ("A_eff/T_sys",): lambda ratio: ratio,
+            ("T_sys/A_eff",): lambda ratio: 1 / ratio,
+            ("SEFD",): lambda sefd_mjy: 2 * _BOLTZMANN_MJY_M2_PER_K / sefd_mjy,
+            ("A_eff", "T_sys"): lambda area_m2, system_k: area_m2 / system_k,
+            ("gain", "T_sys"): lambda k_per_jy, system_k: 2e-3 * _BOLTZMANN_MJY_M2_PER_K * k_per_jy / system_k,
+        }
+        found = {" with ".join(way): to(*map(given.get, way)) for way, to in ways.items() if given.keys() >= set(way)}
+    if not found:
+        return _unnamed_sensitivity(table)
+    (first, sensitivity), *others = found.items()
+    for name, other in others:
+        if not np.allclose(other, sensitivity, rtol=_AGREEMENT):
+            raise ValueError(
+                f"{first} gives {sensitivity[0]:.4g} m^2/K and {name} gives {other[0]:.4g} in its first row, and they "
+                "must agree in every row; keep only the columns that are for the whole array"
+            )
+    return sensitivity
 
 
 def flux_noise_mjy(

@@ -7,9 +7,9 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsim.arrays import unmasked
 from fastsim.errors import InputError
 from fastsim.kernels.padding import pad
+from fastsim.observations.units import plain_numbers
 from fastsim.probes.global_signal import physics
 from fastsim.probes.global_signal.kernels import fill_signal, fill_spectrum, fill_trough
 from fastsim.probes.global_signal.recipe import FOREGROUND_PARAMETERS, TANH_PARAMETERS, GlobalRecipe
@@ -61,7 +61,7 @@ class Band:
 
 def band(frequency_mhz: ArrayLike) -> Band:
     """The Band of these frequencies. The last few are kept, and found by comparing bytes, which beats hashing them."""
-    values = np.asarray(unmasked(frequency_mhz), np.float64)
+    values = np.asarray(plain_numbers(frequency_mhz, "frequency_mhz"), np.float64)
     if values.ndim > 1:
         raise InputError(f"frequency_mhz must have one axis, not shape {values.shape}")
     key = values.tobytes()
@@ -82,7 +82,10 @@ def _columns(params: Mapping[str, ArrayLike], names: Mapping[str, object]) -> np
             isinstance(v, float | int) and low <= v <= high for v, (low, high) in zip(values, _RANGES, strict=False)
         ):
             return np.array([values], np.float64)
-        table = np.stack(np.broadcast_arrays(*map(np.atleast_1d, map(unmasked, values))), axis=-1, dtype=np.float64)
+        columns = (np.atleast_1d(plain_numbers(params[name], name)) for name in names)
+        table = np.stack(np.broadcast_arrays(*columns), axis=-1, dtype=np.float64)
+    except InputError:
+        raise
     except KeyError as error:
         raise InputError(f"params: {error.args[0]} is missing; the model needs {', '.join(names)}") from None
     except (ValueError, TypeError):
@@ -114,7 +117,7 @@ def global_spectrum(
     """
     channels, table = band(frequency_mhz), _columns(params, _PARAMETERS)
     noise_fraction = 0.0
-    if hours is not None:
+    if (hours := plain_numbers(hours, "hours")) is not None:
         if not (hours > 0 and channels.width_hz):
             raise InputError("noise needs hours above 0 and evenly spaced frequency_mhz")
         noise_fraction = float(channels.width_hz * hours * 3600) ** -0.5

@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from fastsim.probes.curves import name_or_curve
+from fastsim.observations.curves import name_or_curve
+from fastsim.observations.units import PURE
 from fastsim.probes.global_signal.physics import BAND_LIMITS_MHZ
-from fastsim.probes.global_signal.systematics import BeamTable
+from fastsim.probes.global_signal.systematics import BeamTable, chromaticity_factor
 from fastsim.probes.rfi import Rfi
 from fastsim.settings import AnyCase, Count, Number, Parameter, Range, Recipe
 
@@ -79,7 +80,7 @@ class GlobalRecipe(Recipe):
     @field_validator("beam", mode="before")
     @classmethod
     def _find_beam(cls, given: Any, info: ValidationInfo) -> Any:
-        return name_or_curve(given, ("none", "gaussian"), "beam", "factor|chrom|beam|^c$", info)
+        return name_or_curve(given, ("none", "gaussian"), "beam", PURE, chromaticity_factor, info)
 
     @model_validator(mode="after")
     def _check(self) -> "GlobalRecipe":

@@ -3,6 +3,8 @@
 import numpy as np
 
 from fastsim.kernels.padding import pad
+from fastsim.observations.columns import Table, listed, matching, only_column, without
+from fastsim.observations.units import PURE
 from fastsim.probes.global_signal.physics import FOREGROUND_PIVOT_MHZ
 
 BeamTable = tuple[tuple[float, float], ...]  # (MHz, chromaticity factor)
@@ -10,6 +12,8 @@ BeamTable = tuple[tuple[float, float], ...]  # (MHz, chromaticity factor)
 PIVOT_MHZ = 75.0  # of the EDGES foreground and of the ionosphere's optical depth
 _COLLISION_MHZ = 10.0  # in the D layer; this and the next: Shen et al. (2021)
 _F_LAYER_KM = (200, 400)
+_NOT_A_FACTOR = r"fwhm|width|solid|angle|(?<![a-z])dbi?(?![a-z])|err|sigma"
+_FACTOR_LIMITS = (0.2, 5)  # it is the sky through the beam, over the same at a reference frequency
 _EARTH_KM = 6371.0
 _ZENITH_ANGLES = (np.arange(360) + 0.5) / 360 * np.pi / 2
 
@@ -49,6 +53,18 @@ def gaussian_chromaticity(frequency_mhz: np.ndarray, fwhm_deg: float, contrast: 
     beam = np.exp(-4 * np.log(2) * (theta / widths[:, None]) ** 2) * np.sin(theta)
     seen = (beam * (1 + contrast * np.cos(theta) ** 2)).sum(axis=1) / beam.sum(axis=1)
     return seen[1:] / seen[0]
+
+
+def chromaticity_factor(table: Table) -> np.ndarray:
+    """The factor in a user's table, less its frequencies."""
+    columns = without(table.columns, matching(table.columns, _NOT_A_FACTOR))
+    column = only_column(matching(columns, "factor|chrom|^c$") or matching(columns, "beam") or columns, "the factor")
+    if not column:
+        raise ValueError(f"it needs a column of the chromaticity factor, and has only {listed(table.columns)}")
+    factor = table.whole(column, PURE)
+    if not _FACTOR_LIMITS[0] < np.median(factor) < _FACTOR_LIMITS[1]:
+        raise ValueError(f"{column.name!r} is about {np.median(factor):.3g}, and a chromaticity factor is near 1")
+    return factor
 
 
 def tabulated_chromaticity(frequency_mhz: np.ndarray, table: BeamTable) -> np.ndarray:

@@ -74,7 +74,7 @@ def test_a_finer_grid_is_rebinned_to_within_the_noise(tmp_path, channels):
         ("freq,T,mask", [NU, SKY, WEIGHT], {}, "flags most channels"),
         ("", [NU, SKY, 1 - WEIGHT], {}, "weights or flags"),
         ("freq_a,T,freq_b", [NU, SKY, 2 * NU], {}, "several frequency axes"),
-        ("freq,T [K]", [NU, SKY], {"unit": "mK"}, "header says k"),
+        ("freq,T [K]", [NU, SKY], {"unit": "mK"}, "header says K"),
         ("freq [Hz],T", [NU, SKY], {}, "check its unit"),
         ("freq,T", [NU[5:], SKY[5:]], {}, "covers 55 to 99 MHz"),
         ("freq,T", [np.linspace(50, 99, 20), SKY[:20]], {}, "wider channels"),

@@ -1,14 +1,22 @@
 """A file's spectra on a model's channels and in its units."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.polynomial import Chebyshev
 
 from fastsim.errors import InputError
-from fastsim.spectra_files import Spectra
+from fastsim.observations.spectra import Spectra
+from fastsim.observations.units import plain_numbers
+from fastsim.progress import say
 
 _SMOOTH_ORDER = 7
 _MOST_CHANNELS = 2**22
 LIKE_CURE = "make a recipe for it with fastsim recipe NAME --like FILE, and fit a model to that"
+
+
+class UnevenChannelsError(InputError):
+    """No even frequencies, with or without gaps, are those of the file."""
 
 
 def lattice(spectra: Spectra) -> tuple[np.ndarray, np.ndarray, float]:
@@ -22,10 +30,29 @@ def lattice(spectra: Spectra) -> tuple[np.ndarray, np.ndarray, float]:
     step, start = np.polyfit(index, frequency, 1)
     rounding = float(np.abs(start + step * index - frequency).max())
     if rounding > 0.2 * step or not np.diff(index).all() or index[-1] > _MOST_CHANNELS:
-        raise InputError(f"{spectra.path}: its channels are not evenly spaced")
+        raise UnevenChannelsError(
+            f"{spectra.path}: its channels are not evenly spaced in frequency: from {frequency[0]:.6g} to "
+            f"{frequency[-1]:.6g} MHz, their steps range from {steps.min():.4g} to {steps.max():.4g} MHz"
+        )
     values = np.full((len(spectra.values), index[-1] + 1), np.nan)
     values[:, index] = spectra.values
     return start + step * np.arange(index[-1] + 1), values, rounding
+
+
+def evened(spectra: Spectra) -> Spectra:
+    """Spectra without noise, such as a model on a grid of redshifts, on as many even channels if theirs are not."""
+    frequency = spectra.frequency_mhz
+    if frequency is None or np.isnan(spectra.values).any():
+        return spectra
+    try:
+        lattice(spectra)
+    except UnevenChannelsError as uneven:
+        from scipy.interpolate import CubicSpline
+
+        say(f"{uneven}. They are interpolated onto even ones.")
+        even = np.linspace(frequency[0], frequency[-1], len(frequency))
+        return replace(spectra, frequency_mhz=even, values=CubicSpline(frequency, spectra.values, axis=1)(even))
+    return spectra
 
 
 def smooth(frequency_mhz: np.ndarray, spectrum: np.ndarray, at_mhz: np.ndarray) -> np.ndarray:
@@ -41,6 +68,7 @@ def check_not_wider(spectra: Spectra, channel_mhz: float, wanted_mhz: float) -> 
 
 def on_channels(spectra: Spectra, wanted_mhz: np.ndarray) -> np.ndarray:
     """The spectra on these even channels, averaging finer ones. A band that is not covered is refused."""
+    wanted_mhz = np.asarray(plain_numbers(wanted_mhz, "wanted_mhz"))
     if spectra.frequency_mhz is None:
         if spectra.values.shape[1] != len(wanted_mhz):
             raise InputError(
@@ -95,13 +123,3 @@ def as_absorption(spectra: Spectra, values: np.ndarray, source_mjy: np.ndarray |
     if spectra.unit == "mJy":
         return 1 - values / (median if source_mjy is None else np.resize(source_mjy, values.shape))
     return 1 - values
-
-
-def white_noise(values: np.ndarray, order: int = 2) -> np.ndarray:
-    """The rms of each row's white noise, from the median of its differences, which outliers hardly move."""
-    weights = np.diff(np.eye(order + 1), order)
-    # Sorting, which puts the flags last, is vector code; np.nanmedian is not.
-    steps = np.sort(np.abs(np.diff(values, order)))
-    count = np.count_nonzero(steps == steps, axis=-1, keepdims=True)
-    median = np.take_along_axis(steps, np.concatenate([count - 1, count], axis=-1) // 2, axis=-1).mean(axis=-1)
-    return median / 0.67449 / np.sqrt((weights**2).sum())

@@ -1,13 +1,14 @@
 import pytest
 
 from fastsim import InputError
-from fastsim.tables import read_table
+from fastsim.observations.files import naming, read_table
 
 
 def read(tmp_path, text):
     (tmp_path / "t.csv").write_bytes(text.encode())
-    table = read_table(tmp_path / "t.csv")
-    return {name: table.numbers(i).tolist() for i, name in enumerate(table.names) if name}
+    with naming("t.csv"):
+        table = read_table(tmp_path / "t.csv")
+        return {column.heading: table.whole(column).tolist() for column in table.columns}
 
 
 @pytest.mark.parametrize(
@@ -17,6 +18,8 @@ def read(tmp_path, text):
         '\ufeff"a","b"\r\n"1.5","-2"\r\n"3","4e-1"',
         "a;b\n1,5;-2\n3;0,4\n",
         'a,b\n"1,5",-2\n3,"0,4"\n',
+        "a b\n1,5 -2\n3 0,4\n",
+        "| a | b |\n|---|---|\n| 1.5 | -2 |\n| 3 | 0.4 |\n",
         "a\tb\n1.5\t-2\n3\t.4\n",
         "# run 7\n# a  b\n  1.5  \u22122 # first\n\n3 0.4\n",
         "Models, as of 2027\n\na, b\n1.5, -2\n,\n3, 0.4\n",
@@ -39,6 +42,17 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("a,b\n1\n3,4\n6,7\n", "line 2"),
         ("a,b\n#DIV/0!,2\n3,4\n6,7\n", "line 2"),
         ("a,b\n1,2\n3,inf\n6,7\n", "line 3"),
+        ("a b\n1 2 // night 1\n3 4\n5 6\n", "line 2: this row has 5 columns, and most others have 2; start a note"),
+        ("1 2 // first\n3 4\n5 6\n", "line 1: this row has 4 columns"),
+        ("a b\n1.5 2\n3   \n5 6\n", "line 3: this row has 1 columns"),
+        ("a b\n1.5 950.5\n2.5 1,113.8\n3.5 2.5\n", "line 3: b .*'1,113.8'; write it without a thousands"),
+        ("a b\n1.5 6,113.8\n2.5 1,113.8\n3.5 2,000.5\n", "line 2: b .* thousands"),
+        ("a\tb\n1.5\t950.5\n2.5\t1,113\n", "line 3: b .* thousands"),
+        ("a\tb\n1\t950\n2\t1,113\n", "line 3: the comma in '1,113' may be a thousands"),
+        ('a,b\n1.5,950.5\n2.5,"1,113.8"\n', "line 3: b .* thousands"),
+        ("a,b\n1.5,950.5\n2.5,1,113.8\n3.5,2\n", "line 3: .* thousands"),
+        ("a;b\n1,5;950,5\n2,5;1.113,8\n", "line 3: b .*'1.113,8'.* thousands"),
+        ("a;b\n1,5;950,5\n2,5;1 113,8\n", "line 3: b .* thousands"),
     ],
 )
 def test_a_bad_table_is_named(tmp_path, text, cause):
