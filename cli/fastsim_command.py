@@ -11,7 +11,7 @@ import fastsim
 
 from .running import DEFAULT_DATASETS, Commands, add_reading_options, print_table, reading_options, whole_number
 
-_SBATCH_OPTIONS = ("time", "partition", "account", "mem")
+_SBATCH_OPTIONS = ("time", "partition", "account", "mem", "mem-per-cpu")
 
 
 def _add_dataset_options(parser: argparse.ArgumentParser) -> None:
@@ -77,7 +77,7 @@ def _verify(arguments: argparse.Namespace) -> None:
 
 def _submit(arguments: argparse.Namespace) -> None:
     options = _dataset_options(arguments, arguments.recipe, arguments.out)
-    named = [f"--{name}={value}" for name in _SBATCH_OPTIONS if (value := getattr(arguments, name))]
+    named = [f"--{name}={value}" for name in _SBATCH_OPTIONS if (value := getattr(arguments, name.replace("-", "_")))]
     sbatch_options = named + arguments.sbatch
     queued = fastsim.submit(**options, tasks=arguments.tasks, sbatch_options=sbatch_options, dry_run=arguments.dry_run)
     if not queued.finish_script:
@@ -153,7 +153,7 @@ def _info(arguments: argparse.Namespace) -> None:
 def _parser() -> Commands:
     parser = Commands("fastsim", "Simulate global 21-cm signals and 21-cm forest sightlines.")
 
-    generate = parser.command("generate", _generate, "write a dataset, or finish or extend one")
+    generate = parser.command("generate", _generate, "write a dataset, or finish or extend one", continues=True)
     generate.add_argument("recipe", nargs="?", help="a TOML file or a built-in name (default: global, then forest)")
     _add_dataset_options(generate)
     _add_cluster_options(generate)
@@ -191,7 +191,7 @@ def _parser() -> Commands:
     submit.add_argument("--dry-run", action="store_true", help="only print the batch script")
 
     task = parser.command(
-        "task", lambda a: fastsim.run_task(a.dataset, a.task, a.tasks), "run one task of submit's array"
+        "task", lambda a: fastsim.run_task(a.dataset, a.task, a.tasks), "run one task of submit's array", continues=True
     )
     task.add_argument("dataset", type=Path, metavar="DIR")
     task.add_argument("--task", type=int, required=True)

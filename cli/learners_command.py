@@ -11,7 +11,7 @@ import fastsim
 import learners
 
 from .observation_commands import add_observation_commands
-from .running import DEFAULT_DATASETS, Commands, draw, list_of, print_table, whole_number
+from .running import DEFAULT_DATASETS, Commands, draw, full_path, list_of, print_table, whole_number
 
 
 def _add_memory(parser: argparse.ArgumentParser, memory: str = "1GB") -> None:
@@ -41,7 +41,7 @@ def _number(value: float | None) -> str:
 
 def _fit(arguments: argparse.Namespace) -> None:
     if arguments.dataset:
-        jobs = {arguments.dataset: arguments.out or Path("models", arguments.dataset.resolve().name)}
+        jobs = {arguments.dataset: arguments.out or Path("models", full_path(arguments.dataset).name)}
     else:
         names = [name for name in DEFAULT_DATASETS if Path("data", name).exists()]
         jobs = {Path("data", name): (arguments.out or Path("models")) / name for name in names}
@@ -74,8 +74,8 @@ def _evaluate(arguments: argparse.Namespace) -> None:
         print(json.dumps(scores.as_dict(), indent=1))
     else:
         _print_scores(scores.as_dict())
-    model = arguments.model.resolve()
-    on = f"on-{arguments.dataset.resolve().name}" if arguments.dataset else "scores"
+    model = full_path(arguments.model)
+    on = f"on-{full_path(arguments.dataset).name}" if arguments.dataset else "scores"
     figure = arguments.figure or fastsim.free_figure_path(model.with_name(f"{model.name}-{on}.png"))
     draw(partial(learners.plot_scores, scores), figure)
 
@@ -103,7 +103,7 @@ def _tune(arguments: argparse.Namespace) -> None:
 
 
 def _compare(arguments: argparse.Namespace) -> None:
-    out = arguments.out or Path("models", f"{arguments.dataset.resolve().name}-comparison")
+    out = arguments.out or Path("models", f"{full_path(arguments.dataset).name}-comparison")
     options = _fit_options(arguments) | {
         "rows": arguments.rows,
         "test": arguments.test,
@@ -153,7 +153,7 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
 def _parser() -> Commands:
     parser = Commands("learners", "Fit inference models to fastsim's datasets, and use them.")
 
-    fit = parser.command("fit", _fit, "fit a model to a dataset's training rows")
+    fit = parser.command("fit", _fit, "fit a model to a dataset's training rows", continues=True)
     fit.add_argument("dataset", nargs="?", type=Path, metavar="DIR", help="default: data/global and data/forest")
     fit.add_argument("-o", "--out", type=Path, metavar="MODEL", help="the model's folder (default: models/DIR)")
     fit.add_argument("--overwrite", action="store_true", help="replace a different model in that folder")
@@ -180,7 +180,9 @@ def _parser() -> Commands:
     tune.add_argument("-o", "--out", type=Path, metavar="MODEL", help="then fit the best, into this folder")
     _add_model_options(tune)
 
-    compare = parser.command("compare", _compare, "fit several models, and compare scores, time and memory")
+    compare = parser.command(
+        "compare", _compare, "fit several models, and compare scores, time and memory", continues=True
+    )
     compare.add_argument("dataset", type=Path, metavar="DIR")
     compare.add_argument("--models", type=list_of(str), metavar="A,B", help="default: all that stream")
     compare.add_argument(
@@ -192,7 +194,7 @@ def _parser() -> Commands:
     _add_settings(compare)
     _add_fit_options(compare)
 
-    reproduce = parser.command("reproduce", _reproduce, "rebuild a paper's table and figures")
+    reproduce = parser.command("reproduce", _reproduce, "rebuild a paper's table and figures", continues=True)
     reproduce.add_argument("paper", choices=DEFAULT_DATASETS)
     reproduce.add_argument("--size", choices=("quick", "table", "full"), default="full", help="default: full")
     reproduce.add_argument("--quick", action="store_true", help="the same as --size quick: only check that it runs")

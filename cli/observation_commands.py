@@ -1,17 +1,21 @@
 """The commands of learners that take an observation."""
 
 import argparse
+import itertools
 import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import fastsim
 import learners
 
-from .running import Commands, add_reading_options, draw, list_of, print_table, reading_options, whole_number
+from .running import Commands, add_reading_options, draw, full_path, list_of, print_table, reading_options, whole_number
+
+_CHAIN = "chain.h5"
 
 
 def _made(default: Path) -> Path:
@@ -27,16 +31,28 @@ def _made(default: Path) -> Path:
 
 @contextmanager
 def _new_folder(wanted: Path | None, default: Path) -> Iterator[Path]:
-    """The folder asked for if it is empty, or else one that no other run has. That is removed if it stays empty."""
-    if wanted and wanted.exists() and (wanted.is_file() or any(wanted.iterdir())):
-        raise fastsim.InputError(f"{wanted} is not empty; choose a new folder")
+    """The folder asked for if it is empty, or else one that no other run has. A new one that stays empty goes."""
     folder = wanted or _made(default)
-    try:
-        yield folder
-    finally:
-        if not wanted:
-            with suppress(OSError):
-                folder.rmdir()
+    is_new = not (wanted and wanted.exists())
+
+    def check_empty() -> None:
+        if folder.is_file() or (folder.is_dir() and any(path.name != fastsim.LOCK for path in folder.iterdir())):
+            raise fastsim.InputError(f"{folder} is not empty; choose a new folder")
+
+    check_empty()
+    with fastsim.claimed(folder):
+        try:
+            check_empty()  # another run may have come between
+            yield folder
+        except KeyboardInterrupt:
+            if (folder / _CHAIN).exists():
+                fastsim.say(f"The chain so far is in {folder / _CHAIN}. A new run starts afresh, in another folder.")
+            raise
+        finally:
+            (folder / fastsim.LOCK).unlink()
+            if is_new:
+                with suppress(OSError):
+                    folder.rmdir()
 
 
 def _sample(arguments: argparse.Namespace) -> None:
@@ -46,10 +62,8 @@ def _sample(arguments: argparse.Namespace) -> None:
     if arguments.set:
         source = fastsim.load_recipe(source, dict(map(fastsim.parse_setting, arguments.set)))
     options = {name: getattr(arguments, name) for name in ("samples", "max_seconds", "seed")}
-    with _new_folder(arguments.out, Path("chains", arguments.file.resolve().stem)) as out:
-        chain = learners.sample_file(
-            source, arguments.file, reading_options(arguments), save=out / "chain.h5", **options
-        )
+    with _new_folder(arguments.out, Path("chains", full_path(arguments.file).stem)) as out:
+        chain = learners.sample_file(source, arguments.file, reading_options(arguments), save=out / _CHAIN, **options)
     summary = chain.as_dict()
     if arguments.json:
         print(json.dumps(summary, indent=1))
@@ -63,26 +77,41 @@ def _sample(arguments: argparse.Namespace) -> None:
         print_table((name, f"{value:.4g}" if isinstance(value, float) else value) for name, value in summary.items())
     if not chain.converged:
         fastsim.say("Not converged: do not trust these numbers. A larger --max-seconds runs longer.")
-    fastsim.say(f"Saved: {', '.join(map(str, [out / 'chain.h5', *learners.plot_chain(chain, out)]))}")
+    fastsim.say(f"Saved: {', '.join(map(str, [out / _CHAIN, *learners.plot_chain(chain, out)]))}")
 
 
-def _predict(arguments: argparse.Namespace) -> None:
+def _print_answer(answer: Any) -> None:
+    print(answer.name)
+    columns = [key for key in next(iter(answer.values.values())) if key != "median"]
+    rows = ([name, *(f"{row[key]:.6g}" for key in columns)] for name, row in answer.values.items())
+    print_table([["parameter", *columns], *rows])
+    print(answer.note, end="\n" * bool(answer.note))
+
+
+def _predict(arguments: argparse.Namespace) -> int:
+    """Answers are printed as they come, and none but the first is kept, so a file of many takes no more memory."""
     model = learners.load(arguments.model)
     options = {name: getattr(arguments, name) for name in ("first", "source_redshift", "off_source", "least_x_hi")}
-    answers = learners.answer_files(model, arguments.files, **options, **reading_options(arguments))
-    if arguments.json:
-        results = [answer.as_dict() for answer in answers]
-        print(json.dumps(results[0] if len(results) == 1 else results, indent=1))
-    for answer in answers if not arguments.json else ():
-        print(answer.name)
-        columns = [key for key in next(iter(answer.values.values())) if key != "median"]
-        rows = ([name, *(f"{row[key]:.6g}" for key in columns)] for name, row in answer.values.items())
-        print_table([["parameter", *columns], *rows])
-        print(answer.note, end="\n" * bool(answer.note))
-    if not arguments.no_figure:
+    outcomes = learners.each_answer(model, arguments.files, **options, **reading_options(arguments))
+    leading = list(itertools.islice(outcomes, 2))
+    is_list, first, refused = len(leading) > 1, None, 0
+    for outcome in itertools.chain(leading, outcomes):
+        if isinstance(outcome, fastsim.InputError):
+            print(f"error: {outcome}", file=sys.stderr)
+            refused += 1
+            continue
+        if arguments.json:
+            print((",\n" if first else "[\n") * is_list + json.dumps(outcome.as_dict(), indent=1), end="")
+        else:
+            _print_answer(outcome)
+        first = first or outcome
+    if first and arguments.json:
+        print("\n]" * is_list)
+    if first and not arguments.no_figure:
         sys.stdout.flush()
-        figure = arguments.figure or fastsim.free_figure_path(Path(f"{arguments.files[0].resolve().stem}-fit.png"))
-        draw(partial(learners.plot_answer, answers[0]), figure)
+        figure = arguments.figure or fastsim.free_figure_path(Path(f"{full_path(arguments.files[0]).stem}-fit.png"))
+        draw(partial(learners.plot_answer, first), figure)
+    return 2 if refused else 0
 
 
 def add_observation_commands(parser: Commands) -> None:

@@ -40,6 +40,11 @@ def list_of(kind: Callable[[str], Any]) -> Callable[[str], list]:
     return list_with_commas
 
 
+def full_path(path: Path) -> Path:
+    """With links followed, so that "." has a name. Path.resolve would raise on a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 def print_table(rows: Iterable[Sequence[object]]) -> None:
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -57,13 +62,18 @@ class Commands:
         self._parser.add_argument("--version", action="version", version=f"fastsim21 {fastsim.__version__}")
         self._commands = self._parser.add_subparsers(title="commands", metavar="COMMAND")
 
-    def command(self, name: str, function: Callable[..., int | None], summary: str) -> argparse.ArgumentParser:
+    def command(
+        self, name: str, function: Callable[..., int | None], summary: str, *, continues: bool = False
+    ) -> argparse.ArgumentParser:
+        """`continues` says whether the command, once stopped, takes up its work again."""
         parser = self._commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        parser.set_defaults(command=function)
+        parser.set_defaults(command=function, continues=continues)
         return parser
 
     def run(self, argv: Sequence[str] | None) -> int:
         """Call the chosen subcommand, and turn the errors that we know into one line and an exit status."""
+        for name in "stdout", "stderr":  # a closed one is None, and its number would go to the next file opened
+            setattr(sys, name, getattr(sys, name) or Path(os.devnull).open("w"))  # noqa: SIM115
         arguments = self._parser.parse_args(argv)
         if "command" not in arguments:
             self._parser.print_help()
@@ -86,7 +96,7 @@ class Commands:
             print(f"error: {error}", file=sys.stderr)
             return 1
         except KeyboardInterrupt:
-            print("Stopped. The same command continues from here.", file=sys.stderr)
+            print(f"Stopped.{' The same command continues from here.' * arguments.continues}", file=sys.stderr)
             return 1
         finally:
             for number, handler in handlers.items():

@@ -118,11 +118,11 @@ def design_points(design: str, seed: int, first: int, count: int, total: int, di
 
 
 def held_out(seed: int, index: np.ndarray, every: int) -> np.ndarray:
-    """Marks one item at random in each run of `every`. `index` is sorted.
+    """Marks one item at random in each run of `every`.
 
     Runs cover a sorted coordinate evenly; chance keeps the choice out of step with a sequence's digits.
     """
     run, place = np.divmod(index, every)
-    first = int(run[0])
-    chosen = random_words(seed, "held out", first, int(run[-1]) - first + 1, 1)[:, 0] % every
+    first = int(run.min())
+    chosen = random_words(seed, "held out", first, int(run.max()) - first + 1, 1)[:, 0] % every
     return place == chosen[run - first]

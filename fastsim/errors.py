@@ -1,7 +1,9 @@
 """The errors that a user can cure."""
 
 import shlex
+from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 
 class InputError(ValueError):
@@ -30,3 +32,10 @@ class DamagedShardError(InputError):
 
 class RunError(RuntimeError):
     """A run stopped for a known reason that is not its input. The commands print it and exit with status 1."""
+
+
+def check_count(name: str, value: Any, least: int, most: int) -> int:
+    """The value as an int, or an InputError that names it."""
+    if isinstance(value, bool) or not isinstance(value, int | Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value}")
+    return int(value)

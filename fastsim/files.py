@@ -2,13 +2,15 @@
 
 import errno
 import fcntl
+import io
 import os
 import secrets
+import struct
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from fastsim.errors import InputError
 
@@ -26,8 +28,24 @@ def written_whole(path: Path) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from None
+        raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def written_hdf5(path: Path, **options: Any) -> Iterator[Any]:
+    """As `written_whole`, for a small HDF5 file. It is built in memory, since HDF5 can crash on a failed write."""
+    import h5py
+
+    # Before HDF5 2.0 the image of an open file has a wrong checksum, so the file is closed first.
+    with h5py.File(image := io.BytesIO(), "w", **options) as file:
+        yield file
+    with written_whole(path) as out:
+        out.write(image.getbuffer())
 
 
 @contextmanager
@@ -56,12 +74,24 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
+def _lock(file: IO[bytes], shared: bool, wait: bool) -> None:
+    """GPFS grants flock on each node separately, and record locks across its cluster. Linux has a kind of those that
+    belongs to the open file, as flock does, and so also keeps one process's threads apart."""
+    if hasattr(fcntl, "F_OFD_SETLK"):
+        whole_file = struct.pack("hhqqq", fcntl.F_RDLCK if shared else fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+        fcntl.fcntl(file, fcntl.F_OFD_SETLKW if wait else fcntl.F_OFD_SETLK, whole_file)
+    else:
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+
+
 @contextmanager
 def locked(path: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
     """Hold a lock on `path`. Without `wait`, raises BlockingIOError if another process has it."""
     with path.open("a+b") as file:
         try:
-            fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+            _lock(file, shared, wait)
+        except PermissionError:  # how some systems say that it is taken
+            raise BlockingIOError(errno.EAGAIN, os.strerror(errno.EAGAIN)) from None
         except OSError as error:
             # Some parallel file systems have no locks. Work may then be done twice, but files stay whole.
             if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, 524):

@@ -9,7 +9,7 @@ import numpy as np
 from fastsim.errors import InputError
 from fastsim.observations.channels import evened, in_kelvin, lattice, smooth
 from fastsim.observations.noise import white_noise
-from fastsim.observations.spectra import Spectra
+from fastsim.observations.spectra import Spectra, is_usable
 from fastsim.progress import say
 from fastsim.recipes import RecipeSource, load_recipe
 from fastsim.settings import Recipe
@@ -76,6 +76,9 @@ def recipe_like(source: RecipeSource, spectra: Spectra, *, keep: Collection[str]
     """
     recipe: Any = load_recipe(source)
     kept = {key.strip().casefold() for key in keep}
+    if not (usable := is_usable(spectra.values)).all():
+        say(f"{spectra.path}: {np.count_nonzero(~usable):,} spectra are all flagged or not finite, and are left out.")
+        spectra = replace(spectra, values=spectra.values[usable])
     frequency, values, _ = lattice(spectra if getattr(recipe, "noise", True) else evened(spectra))
     flagged = np.isnan(values)
     always = flagged.all(axis=0)

@@ -8,7 +8,7 @@ import fastsim
 __getattr__, __all__ = fastsim.lazy_names(
     __name__,
     {
-        "answering": ("answer_files",),
+        "answering": ("answer_files", "each_answer"),
         "forest.verdict": ("Verdict", "verdicts"),
         "guard": ("RefusedError",),
         "comparison": ("compare",),

@@ -31,14 +31,14 @@ class Answer:
 
 
 @contextmanager
-def named_refusals(source: str, names: list[str], advice: str = "") -> Iterator[None]:
-    """Put the name of the refused observation, or else of its source, before an error."""
+def named_refusals(name: str, advice: str) -> Iterator[None]:
+    """Put the observation's name before an error, and advice after a refusal."""
     try:
         yield
     except RefusedError as error:
-        raise RefusedError(f"{names[error.observation]}: {error.reason}" + f". {advice}" * bool(advice)) from None
+        raise RefusedError(f"{name}: {error.reason}" + f". {advice}" * bool(advice)) from None
     except fastsim.InputError as error:
-        raise fastsim.InputError(f"{source}: {error}") from None
+        raise fastsim.InputError(f"{name}: {error}") from None
 
 
 def summaries(model: Model, prediction: np.ndarray | Posterior) -> list[dict[str, dict[str, float]]]:

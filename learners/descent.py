@@ -10,23 +10,16 @@ import numpy as np
 import torch
 
 import fastsim
+from learners.devices import choose_device
 from learners.optimisers import Tensors, soap_step
 from learners.parts import State, Training, threads
 from learners.storage import read_checkpoint, write_checkpoint
 
 CHECKPOINT_EVERY_S = 20.0
 _WARM_UP_STEPS = 100
+_SEED_STRIDE = 2654435761  # a prime near 2^32 over the golden ratio, which keeps the steps of near seeds far apart
 
 Batches = Callable[[np.random.Generator], Iterator[tuple[np.ndarray, ...]]]  # one pass over the training rows
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        return torch.empty(1, device=name).device
-    except (RuntimeError, AssertionError):
-        raise fastsim.InputError(f"device {name} is not available here; use auto or cpu") from None
 
 
 @contextmanager
@@ -68,11 +61,16 @@ def descend(
         for number, batch in enumerate(batches(np.random.default_rng([training.seed, epoch])), 1)
     )
     saved_at = time.monotonic()
+    on_gpu = device.type == "cuda"
+    generator = torch.cuda.default_generators[device.index] if on_gpu else torch.default_generator
     with (
+        torch.random.fork_rng([device] * on_gpu),  # the caller's own random numbers are left as they were
         _fast_cpu(any(weight.ndim > 2 for weight in start.values())),
         fastsim.Progress(f"{training.label} on {device}", steps - done, "steps", quiet=training.quiet) as progress,
     ):
         for step, (epoch, number, batch) in enumerate(itertools.islice(stream, skip, skip + steps - done), done + 1):
+            # At every step, so that dropout is the same after a resume. The CPU's generator keeps only 32 bits.
+            generator.manual_seed((training.seed * _SEED_STRIDE + step) % 2**32)
             for weight in weights.values():
                 weight.grad = None
             value = loss(weights, *(torch.from_numpy(array).to(device) for array in batch))

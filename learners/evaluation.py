@@ -1,8 +1,8 @@
 """Scores of a model on rows that it was not trained on."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import fastsim
 from learners.loader import DEFAULT_MEMORY, DataSource, Split, as_dataset
 from learners.model import Model, load, point_estimate
 from learners.posterior import Posterior
-from learners.storage import table_digest
+from learners.unseen import repeated_rows, training_data, unseen_split
 
 LEVELS = np.arange(101) / 100
 TILE = 100 * 0.05 * 0.2  # of (x_hi, log_fx), in per cent: the scale of E in Patil et al., eqs 10 and 11
@@ -54,36 +54,18 @@ class Scores:
         return result
 
 
-def _training_data(model: Model) -> fastsim.Dataset:
-    trained = model.card["data"]
-    for path in (Path(os.path.normpath((model.path or Path()) / trained["path_from_model"])), Path(trained["path"])):
-        if path.exists() and (data := fastsim.open(path)).manifest.identity == trained["identity"]:
-            return data
-    raise fastsim.InputError(f"the model's dataset is no longer at {trained['path']}; name a dataset to score")
-
-
-def _unseen_split(model: Model, data: fastsim.Dataset) -> Split:
-    """All rows of another dataset, unless some share parameters, noise or skewers with the training rows."""
-    trained, ours, theirs = model.card["data"], model.recipe, data.recipe
-    same_rule = all(getattr(ours, key, 1) == getattr(theirs, key, 1) for key in ("held_out_every", "group_size"))
-    from_table = bool(trained["table"] or data.manifest.table)
-    if data.manifest.identity == trained["identity"]:
-        cause = "is the model's training set"
-    elif trained["table"] and trained["table"] == table_digest(data) and not getattr(theirs, "noise", True):
-        raise fastsim.InputError(f"{data.path} repeats the training set's table without noise; score other values")
-    elif data.seed == trained["seed"] and (getattr(theirs, "noise", True) or not from_table):
-        cause, same_rule = f"has the seed of the training set, {data.seed}", same_rule and not from_table
-    elif set(trained["input_digest"].split()) & set(data.manifest.input_digest.split()):
-        cause, same_rule = "uses the gas files of the training set", ours.held_out_every == theirs.held_out_every
-    else:
-        return "all"
-    if not same_rule and data.manifest.identity != trained["identity"]:
-        raise fastsim.InputError(
-            f"{data.path} {cause}, so its rows are not independent of it; generate it with another --seed "
-            "and the same held_out_every"
-        )
-    fastsim.say(f"{data.path} {cause}, so only its held-out rows are scored.")
-    return "test"
+def _unseen_examples(
+    model: Model, data: fastsim.Dataset, sightlines: int, fresh_noise: bool, **reading: Any
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    is_repeat = repeated_rows(model, data, reading["split"], reading["rows"])
+    for features, truth in model.examples(
+        model.loader(data, fresh_noise, shuffle=is_repeat is None, **reading), sightlines
+    ):
+        if is_repeat is not None:
+            is_new, is_repeat = ~is_repeat[: len(truth)], is_repeat[len(truth) :]
+            features, truth = features[is_new], truth[is_new]
+        if len(truth):
+            yield features, truth
 
 
 def evaluate(
@@ -102,11 +84,11 @@ def evaluate(
     model = model if isinstance(model, Model) else load(model)
     split: Split = "test"
     if data is None:
-        data, rows, fresh_noise = _training_data(model), model.card["data"]["rows"], True
+        data, rows, fresh_noise = training_data(model, "name a dataset to score"), model.card["data"]["rows"], True
     else:
         data, rows = as_dataset(data), None
         model.check_fits(data, fresh_noise)
-        split = _unseen_split(model, data)
+        split = unseen_split(model, data)
     usual = model.encoder.observation_rows
     sightlines = sightlines or (usual if "sightlines" in model.encoder.settings else data.group_size)
     model.encoder.check_rows(sightlines)
@@ -116,8 +98,9 @@ def evaluate(
     is_forest = model.parameter_names == ["x_hi", "log_fx"]
     sums, ranks, kept = np.zeros((3, p)), np.zeros((len(LEVELS), p)), list[np.ndarray]()
     joint_ranks, log_density = np.zeros(len(LEVELS)), 0.0
-    loader = model.loader(data, fresh_noise, split=split, memory=memory, rows=rows)
-    for features, truth in model.examples(loader, sightlines):
+    for features, truth in _unseen_examples(
+        model, data, sightlines, fresh_noise, split=split, memory=memory, rows=rows
+    ):
         prediction = model.learner.predict(features)
         estimate = point_estimate(prediction)
         if count < _KEPT_EXAMPLES:
@@ -128,7 +111,7 @@ def evaluate(
         if isinstance(prediction, Posterior):
             ranks += (np.abs(2 * prediction.cdf(truth) - 1) <= LEVELS[:, None, None]).sum(axis=1)
             if is_forest:
-                log_density += prediction.log_density(truth).sum()
+                log_density += prediction.log_density_nearby(truth).sum()
                 if prediction.bounded:
                     joint_ranks += (prediction.credibility(truth) <= LEVELS[:, None]).sum(axis=1)
     if not count:

@@ -26,7 +26,7 @@ from learners.storage import CARD, digest, own_files, table_digest
 
 _FEWEST_EXAMPLES = 20
 _GUARD_ROWS = 10_000
-_LIBRARIES = ("fastsim21", "numpy", "scipy", "torch", "scikit-learn", "xgboost")
+_LIBRARIES = ("fastsim21", "numpy", "scipy", "torch", "scikit-learn", "xgboost", "xgboost-cpu")
 
 
 def _versions() -> dict[str, str]:
@@ -111,15 +111,14 @@ def plan_fit(
         axes["noise_rms"] = fastsim.ForestInstrument(recipe, axes["frequency_mhz"]).noise_rms
     given = {key: value for key, value in given.items() if key not in instrument}
     encoder, settings = _checked_settings(MODELS[recipe.probe][name].for_recipe(recipe), given)
-    if not 0 <= seed < 2**32 or (rows is not None and not 0 < rows <= len(data)):
-        raise fastsim.InputError(f"the seed must be from 0 to 2^32 - 1, and rows from 1 to the dataset's {len(data):,}")
-    if rows not in (None, len(data)) and (data.manifest.table or data.recipe.design == "hammersley"):
+    seed = fastsim.check_count("the seed", seed, 0, 2**32 - 1)
+    rows = len(data) if rows is None else fastsim.check_count("rows", rows, 1, len(data))
+    if rows < len(data) and (data.manifest.table or data.recipe.design == "hammersley"):
         raise fastsim.InputError(f"{data.path}: its rows are sorted, so its first {rows:,} do not cover the prior")
     if device not in ("auto", "cpu"):
-        from learners.descent import choose_device
+        from learners.devices import choose_device
 
         choose_device(device)
-    rows = rows or len(data)
     card: dict[str, Any] = {"model": name, "encoder": encoder, "settings": settings, "seed": seed}
     card["recipe"] = recipe.model_dump(mode="json", exclude_none=True)
     card |= {"fit_id": digest([card, data.manifest.identity, rows, budget]), "versions": _versions()}

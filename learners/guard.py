@@ -15,6 +15,7 @@ import fastsim
 from learners.fresh_noise import NOISY
 from learners.parts import State
 
+UNLIKE = "is not like the model's training data"
 _LIKE = "fit a model to a recipe from fastsim recipe NAME --like FILE"
 _LEAST_SEEN = 0.1  # of the channels that the recipe's sightlines have
 _NOISE_ROOM = 1.3  # over the faintest source in training, whose noise level is itself uncertain
@@ -30,7 +31,7 @@ def refuse(reasons: Iterable[str | None], first: int, count: int) -> None:
     """Raise RefusedError for the earliest of `count` observations, numbered from `first`, that has a reason."""
     for number, reason in enumerate(reasons, first):
         if reason:
-            unlike = f"is not like the model's training data: {reason}"
+            unlike = f"{UNLIKE}: {reason}"
             error = RefusedError(f"observation {number} {unlike}" if first + count > 1 else f"this {unlike}")
             error.observation, error.reason = number, f"this {unlike}"
             raise error

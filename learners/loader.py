@@ -57,6 +57,7 @@ class Loader:
             raise fastsim.InputError(f"{data.path} does not store {absent[0]}; generate it with that among its arrays")
         if split not in ("train", "test", "all") or batch_rows < 1:
             raise fastsim.InputError("split must be train, test or all, and batch_rows 1 or more")
+        seed = fastsim.check_count("the seed", seed, 0, 2**64 - 1)
         self.split, self.shuffle, self.seed, self.epoch = split, shuffle, seed, 0
         group = data.group_size
         self.rows = min(rows or len(data), len(data)) // group * group

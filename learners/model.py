@@ -17,7 +17,7 @@ from learners.fresh_noise import NOISY, FreshNoiseLoader
 from learners.guard import guard_for, refuse
 from learners.loader import Loader
 from learners.models import MODELS
-from learners.parts import Encoder, Learner, State
+from learners.parts import Encoder, Learner, State, avoid_openmp_clash
 from learners.posterior import Posterior
 from learners.storage import read_model, write_model
 
@@ -73,6 +73,7 @@ class Model:
         method = MODELS[self.recipe.probe][self.name].for_recipe(self.recipe)
         self.encoder: Encoder = method.encoder_class(card["encoder"])(self.recipe, self.axes, card["settings"])
         self.learner: Learner = method.learner_class()(self.recipe, self.axes, card["settings"])
+        avoid_openmp_clash()
         self.guard = guard_for(self.encoder)
 
     def __repr__(self) -> str:

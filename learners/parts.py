@@ -4,6 +4,7 @@ Both keep all that they learn in `state`, a dict of arrays, which is all that is
 """
 
 import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,8 +21,21 @@ from learners.posterior import Posterior
 State = dict[str, np.ndarray]
 
 
+def _has_two_openmp_runtimes() -> bool:
+    """On macOS torch and XGBoost each load their own, and the process crashes once either starts threads."""
+    return sys.platform == "darwin" and {"torch", "xgboost"} <= sys.modules.keys()
+
+
+def avoid_openmp_clash() -> None:
+    if _has_two_openmp_runtimes():
+        sys.modules["torch"].set_num_threads(1)
+        sys.modules["xgboost"].set_config(nthread=1)
+
+
 def threads() -> int:
     """The CPUs that a fit may use, within OMP_NUM_THREADS if the user has set it."""
+    if _has_two_openmp_runtimes():
+        return 1
     wanted = os.environ.get("OMP_NUM_THREADS", "")
     return min(fastsim.available_cpus(), int(wanted) or 1) if wanted.isdigit() else fastsim.available_cpus()
 

@@ -8,7 +8,10 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri
 
+import fastsim
+
 EDGE = 1e-4  # of a prior's range: values nearer to its ends count as this near
+_ROUNDING = 1e-9
 _TAIL_SHARE = 0.1
 _NEWTON_STEPS, _MOST_STEPS = 12, 52
 
@@ -33,9 +36,14 @@ class Posterior(ABC):
     def cdf(self, params: np.ndarray) -> np.ndarray:
         """The marginal probability below `params`, (n, p)."""
 
-    @abstractmethod
     def quantile(self, level: float) -> np.ndarray:
-        """The value of each parameter that has `level` of its marginal below it, (n, p)."""
+        """The value of each parameter that has `level`, from 0 to 1, of its marginal below it, (n, p)."""
+        if np.ndim(level) or not 0 <= level <= 1:
+            raise fastsim.InputError(f"a quantile's level is one number from 0 to 1, such as 0.16 for 16%, not {level}")
+        return self._quantile(level)
+
+    @abstractmethod
+    def _quantile(self, level: float) -> np.ndarray: ...
 
     @abstractmethod
     def sample(self, count: int, seed: int = 0) -> np.ndarray:
@@ -45,9 +53,23 @@ class Posterior(ABC):
     def credibility(self, params: np.ndarray) -> np.ndarray:
         """The probability of the smallest joint region that holds `params`, (n,), for one or two parameters."""
 
-    @abstractmethod
     def log_density(self, params: np.ndarray) -> np.ndarray:
-        """ln of the joint density at `params`, which is (n, p) or (n, points, p)."""
+        """ln of the joint density at `params`, (n, p) or (n, points, p). If `bounded`, -inf outside the prior."""
+        params = np.asarray(params)
+        logs = self.log_density_nearby(params)
+        if not self.bounded:
+            return logs
+        unit = (params - self.low) / (self.high - self.low)
+        is_inside = ((unit >= -_ROUNDING) & (unit <= self._upper_edge(unit) + _ROUNDING)).all(axis=-1)
+        return np.where(is_inside, logs, -np.inf)
+
+    @abstractmethod
+    def log_density_nearby(self, params: np.ndarray) -> np.ndarray:
+        """As `log_density`, but a point outside the prior counts as one at its edge. Simulated truth can be there."""
+
+    def _upper_edge(self, unit: np.ndarray) -> np.ndarray | float:
+        """Of the prior at these places, which like it are scaled to [0, 1]."""
+        return 1.0
 
 
 @dataclass(frozen=True)
@@ -113,7 +135,7 @@ class Mixture(Posterior):
     def cdf(self, params: np.ndarray) -> np.ndarray:
         return self._average(ndtr((self._inward(params)[:, None] - self.centres) / self.widths))
 
-    def quantile(self, level: float) -> np.ndarray:
+    def _quantile(self, level: float) -> np.ndarray:
         ends = self.centres + ndtri(level) * self.widths
         if level in (0, 1):
             return self._outward(ends[:, 0].repeat(len(self.weights) // len(ends), axis=0))
@@ -155,9 +177,9 @@ class Mixture(Posterior):
 
     def credibility(self, params: np.ndarray) -> np.ndarray:
         points, weights = self.weighted_points(89)
-        return (weights * (self.log_density(points) > self.log_density(params)[:, None])).sum(axis=1)
+        return (weights * (self.log_density_nearby(points) > self.log_density_nearby(params)[:, None])).sum(axis=1)
 
-    def log_density(self, params: np.ndarray) -> np.ndarray:
+    def log_density_nearby(self, params: np.ndarray) -> np.ndarray:
         inner = self._inward(params if params.ndim == 3 else params[:, None])
         z = (inner[:, None] - self.centres[:, :, None]) / self.widths[:, :, None]
         log_volume = np.log(self.widths * (self.high - self.low) * np.sqrt(2 * np.pi)).sum(axis=2)

@@ -1,38 +1,64 @@
 """The few shapes that make up any noise-free global spectrum of a recipe. They fill flags and test spectra."""
 
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from learners.parts import State
 
+_BLOCK_VALUES = 2**19
+_FAR_WIDER = 32
 _MOST_SHAPES = 48
 _LEAST_SIGNIFICANCE = 0.5  # of a shape's rms against the noise
 
 
-def principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The leading principal axes, (channels, count), and the rms along each.
+def by_blocks(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, channels: int) -> np.ndarray:
+    """function(rows), a few rows at a time, so that its temporary arrays stay small however wide the spectra are."""
+    step = max(1, _BLOCK_VALUES // channels)
+    first = function(rows[:step])
+    result = np.empty((len(rows), *first.shape[1:]), first.dtype)
+    result[:step] = first
+    for start in range(step, len(rows), step):
+        result[start : start + step] = function(rows[start : start + step])
+    return result
 
-    A randomised SVD of the data, not of their covariance, which would square seven decades into fourteen.
+
+def principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The leading principal axes, (channels, count), and the rms along each. `centred` may be overwritten.
+
+    An SVD of the data, not of their covariance, which would square seven decades into fourteen.
     """
-    sketch = np.random.default_rng(0).standard_normal((centred.shape[1], min(*centred.shape, 2 * count + 16)))
-    basis = np.linalg.qr(centred @ sketch).Q
-    basis = np.linalg.qr(centred @ np.linalg.qr(centred.T @ basis).Q).Q
-    _, singular, axes = np.linalg.svd(basis.T @ centred, full_matrices=False)
-    return axes[:count].T, np.maximum(singular[:count], 1e-10 * singular[0] + 1e-30) / np.sqrt(len(centred))
+    if centred.shape[1] > _FAR_WIDER * len(centred):  # a sketch would take more memory than the data
+        from scipy.linalg import qr
+
+        basis, small = qr(centred.T, overwrite_a=True, mode="economic", check_finite=False)
+        mixtures, singular, _ = np.linalg.svd(small)
+        axes = basis @ mixtures[:, :count]
+    else:
+        sketch = np.random.default_rng(0).standard_normal((centred.shape[1], min(*centred.shape, 2 * count + 16)))
+        basis = np.linalg.qr(centred @ sketch).Q
+        basis = np.linalg.qr(centred @ np.linalg.qr(centred.T @ basis).Q).Q
+        _, singular, rows = np.linalg.svd(basis.T @ centred, full_matrices=False)
+        axes = rows[:count].T
+    return axes, np.maximum(singular[:count], 1e-10 * singular[0] + 1e-30) / np.sqrt(len(centred))
 
 
 def fit_sky_basis(recipe: Any, params: np.ndarray) -> State:
     """From noise-free spectra of these training parameters."""
-    probe = recipe.build(0)
-    signal, is_sky = probe.signal(params), recipe.foreground != "none"
-    values = np.log(probe.sky(params, signal)) if is_sky else signal.astype(float)
+
+    def noise_free(some: np.ndarray) -> np.ndarray:
+        return np.log(probe.sky(some, probe.signal(some))) if is_sky else probe.signal(some).astype(float)
+
+    probe, is_sky = recipe.build(0), recipe.foreground != "none"
+    values = by_blocks(noise_free, params, recipe.channels)
     sigma = probe.noise_fraction or (1e-7 if is_sky else 1e-5)  # without noise: what rounding may do to a file
-    axes, rms = principal_axes((values - values.mean(axis=0)) / sigma, min(_MOST_SHAPES, recipe.channels // 2))
+    values -= (mean := values.mean(axis=0))
+    values /= sigma
+    axes, rms = principal_axes(values, min(_MOST_SHAPES, recipe.channels // 2))
     kept = rms > min(_LEAST_SIGNIFICANCE, rms[0] / 2)
     return {
-        "basis.mean": values.mean(axis=0),
+        "basis.mean": mean,
         "basis.axes": axes[:, kept],
         "basis.rms": rms[kept],
         "basis.sigma": np.array(sigma),
@@ -46,14 +72,9 @@ class SkyBasis:
         self.mean, self.axes, self.rms, self.sigma = (state[f"basis.{k}"] for k in ("mean", "axes", "rms", "sigma"))
         self.is_sky = is_sky
 
-    @cached_property
-    def _products(self) -> np.ndarray:
-        return (self.axes[:, :, None] * self.axes[:, None]).reshape(len(self.axes), -1)
-
     def _information(self, flagged: np.ndarray) -> np.ndarray:
         """Of each row's coefficients, from its unflagged channels and their spread in training."""
-        touched = flagged.any(axis=0)
-        lost = (flagged[:, touched] @ self._products[touched]).reshape(len(flagged), len(self.rms), -1)
+        lost = [axes.T @ axes for axes in (self.axes[row] for row in flagged)]
         return np.diag(1 + (2 * self.rms) ** -2) - lost
 
     def _fitted(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -39,9 +39,12 @@ class SlopedPosterior(Mixture):
     def _from_unit(self, unit: np.ndarray) -> np.ndarray:
         return super()._from_unit(unit / room(self.ceiling, unit))
 
-    def log_density(self, params: np.ndarray) -> np.ndarray:
+    def _upper_edge(self, unit: np.ndarray) -> np.ndarray:
+        return room(self.ceiling, unit)
+
+    def log_density_nearby(self, params: np.ndarray) -> np.ndarray:
         unit = (params - self.low) / (self.high - self.low)
-        return super().log_density(params) - np.log(room(self.ceiling, unit)[..., 0])
+        return super().log_density_nearby(params) - np.log(room(self.ceiling, unit)[..., 0])
 
     @cached_property
     def _points(self) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +58,7 @@ class SlopedPosterior(Mixture):
         points, weights = self._points
         return np.einsum("nm,nmp->np", weights, points < params[:, None])
 
-    def quantile(self, level: float) -> np.ndarray:
+    def _quantile(self, level: float) -> np.ndarray:
         points, weights = self._points
         order = points.argsort(axis=1)
         below = np.take_along_axis(weights[..., None], order, axis=1).cumsum(axis=1)

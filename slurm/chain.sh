@@ -7,5 +7,6 @@ set -euo pipefail
 here=$(dirname "$0") dataset=${1:?the dataset folder} model=${2:?the model folder}
 finish=$("$here/array.sh" "${@:3}" --out="$dataset")
 read -ra options <<<"${FIT_OPTIONS:-}"
+[[ ${FIT_OPTIONS:-} =~ --mem(-per-[cg]pu)?[=\ ] ]] || options+=(--mem=4G)
 sbatch --parsable ${finish:+--dependency="afterok:$finish" --kill-on-invalid-dep=yes} "${options[@]}" \
     "$here/fit.sbatch" --out="$model" -- "$dataset"

@@ -1,11 +1,11 @@
 #!/bin/bash
 # Fit a model. Arguments go to learners fit, which uses a GPU if the job has one:
-#   sbatch slurm/fit.sbatch data/global -o models/global
-#   sbatch --gpus=1 slurm/fit.sbatch data/global -o models/global
+#   sbatch --mem=4G slurm/fit.sbatch data/global -o models/global
+#   sbatch --mem-per-cpu=1G --gpus=1 slurm/fit.sbatch data/global -o models/global
+# It needs 4 GB, asked for in the way that your site wants: sbatch refuses a job with both, so the script has neither.
 #SBATCH --job-name=learners
 #SBATCH --nodes=1
 #SBATCH --cpus-per-task=4
-#SBATCH --mem=4G
 #SBATCH --time=02:00:00
 #SBATCH --signal=B:USR1@30
 #SBATCH --requeue

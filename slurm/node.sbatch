@@ -1,11 +1,11 @@
 #!/bin/bash
 # Generate a dataset with 64 workers on one node. Arguments go to fastsim generate:
-#   sbatch slurm/node.sbatch forest -n 5000000 -o data/forest
+#   sbatch --mem-per-cpu=1G slurm/node.sbatch forest -n 5000000 -o data/forest
+# --mem=64G does as well; sbatch refuses a job with both, so the script has neither. With less, there are fewer workers.
 # Activate the environment that holds fastsim21 first. Options before the script's name override those below.
 #SBATCH --job-name=fastsim
 #SBATCH --nodes=1
 #SBATCH --cpus-per-task=64
-#SBATCH --mem=64G
 #SBATCH --time=02:00:00
 #SBATCH --signal=B:USR1@30
 #SBATCH --requeue

@@ -10,21 +10,24 @@ import learners
 from fastsim.run.job import plan
 from tests.helpers import ROOT
 
+# The first two were written by fastsim21 0.1.0, and "realistic" by 0.3.0.
+STORED = ["global", "forest", "global-0.2.0", "forest-0.2.0", "realistic"]
 
-@pytest.mark.parametrize("probe", ["global", "forest", "realistic"])
+
+@pytest.mark.parametrize("probe", STORED)
 def test_format_1(probe):
-    folder = ROOT / "tests/data/format-1"  # written by fastsim21 0.1.0, and "realistic" by 0.3.0
+    folder = ROOT / "tests/data/format-1"
     expected = json.loads((folder / "expected.json").read_text())[probe]
     data, model = fastsim.open(folder / probe), learners.load(folder / f"{probe}-model")
     assert fastsim.verify(folder / probe, quiet=True)
     assert {name: np.nansum(data[name][:], dtype=float) for name in data} == pytest.approx(expected["sums"], rel=1e-12)
-    observed = data["spectrum"][:2] if probe == "global" else data["noisy_absorption"][:].reshape(2, 10, -1)
+    observed = data["spectrum"][:2] if "spectrum" in data else data["noisy_absorption"][:].reshape(2, 10, -1)
     np.testing.assert_allclose(model.predict(observed), expected["estimates"], atol=2e-3)
     np.testing.assert_allclose(model.posterior(observed).quantile(0.16), expected["low68"], atol=2e-3)
     assert learners.evaluate(model, data).observations == 20 // data.group_size
 
 
-@pytest.mark.parametrize("name", ["global", "forest", "realistic"])
+@pytest.mark.parametrize("name", STORED)
 def test_a_stored_recipe_still_names_its_own_shards(name, tmp_path):
     stored = fastsim.open(ROOT / "tests/data/format-1" / name).manifest
     job = plan(stored.recipe, tmp_path, stored.rows, stored.seed, None, None, None)

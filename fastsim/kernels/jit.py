@@ -1,16 +1,20 @@
 """The one owner of Numba's options and cache."""
 
 import hashlib
-import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from llvmlite.binding import get_host_cpu_name
 from numba.core import event
+from numba.core.codegen import get_host_cpu_features
 
 from fastsim.cache import cache_folder
 from fastsim.files import locked
+from fastsim.kernels.compiled_files import only_sound_files
+from fastsim.progress import say
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,7 +28,18 @@ def _source_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
 
 
-_CACHE = cache_folder(f"kernels/{_source_digest()}")
+def _cpu_digest() -> str:
+    # Nodes of several types may share a home, and locks may not reach from one node to another.
+    name = numba.config.CPU_NAME or get_host_cpu_name()
+    return hashlib.sha256(f"{name} {numba.config.CPU_FEATURES or get_host_cpu_features()}".encode()).hexdigest()[:8]
+
+
+_CACHE = cache_folder(f"kernels/{_source_digest()}-{_cpu_digest()}")
+
+
+@cache
+def _say_not_kept(cause: str) -> None:
+    say(f"Compiled kernels cannot be kept in {_CACHE} ({cause}); FASTSIM_CACHE names another folder.")
 
 
 def kernel(function: Function) -> Function:
@@ -44,7 +59,13 @@ def kernel(function: Function) -> Function:
     def one_at_a_time(signature: Any) -> Any:
         # One process compiles and the rest load its work. Numba's slow start-up stays outside the lock.
         compiled.targetctx.refresh()
-        with locked(lock_path):
+        try:
+            lock_path.parent.mkdir(parents=True, exist_ok=True)  # the cache may be cleared at any time
+            with locked(lock_path), only_sound_files(Path(compiled.stats.cache_path), function.__name__):
+                return compile_or_load(signature)
+        except OSError as error:
+            _say_not_kept(error.strerror)
+            compiled._cache.disable()
             return compile_or_load(signature)
 
     compiled.compile = one_at_a_time
@@ -65,7 +86,7 @@ class _CompileNotice(event.Listener):
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith("fastsim."):
             self.said = True
             kept = "later runs reuse them" if _CACHE else "set FASTSIM_CACHE to a writable folder to keep them"
-            print(f"Compiling kernels for this CPU; {kept}.", file=sys.stderr, flush=True)
+            say(f"Compiling kernels for this CPU; {kept}.")
 
     def on_end(self, ended: event.Event) -> None:
         pass

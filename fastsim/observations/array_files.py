@@ -16,9 +16,11 @@ _ASTROPY_META = ".__table_column_meta__"
 
 def read_npy(path: Path) -> Table:
     try:
-        return Table(array_columns(np.load(path, mmap_mode="r", allow_pickle=False)))
+        shape = np.load(path, mmap_mode="r", allow_pickle=False).shape
     except ValueError as error:
         raise ValueError(f"it is truncated, or not an array of numbers ({error})") from None
+    check_size("", shape)
+    return Table(array_columns(np.load(path, allow_pickle=False)))
 
 
 def read_npz(path: Path) -> Table:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev
 
 from fastsim.errors import InputError
-from fastsim.observations.spectra import Spectra
+from fastsim.observations.spectra import Spectra, is_usable
 from fastsim.observations.units import plain_numbers
 from fastsim.progress import say
 
@@ -90,6 +90,9 @@ def on_channels(spectra: Spectra, wanted_mhz: np.ndarray) -> np.ndarray:
     result = np.empty((len(values), len(wanted_mhz)))
     for spectrum, out in zip(values, result, strict=True):
         # A plain mean over a bin of so steep a sky would be wrong by far more than its noise.
+        if not is_usable(spectrum[None]).all():
+            out[:] = np.nan
+            continue
         used, both = np.isfinite(spectrum), np.r_[frequency, wanted_mhz]
         is_sky = spectra.unit in ("K", None) and (spectrum[used] > 0).all()
         here, there = np.split(smooth(frequency, spectrum, both) if is_sky else np.ones(len(both)), [len(frequency)])

@@ -94,7 +94,7 @@ def _floats(heading: str, values: Any) -> np.ndarray:
     if array.dtype.kind not in "fiubOU" or array.ndim > 2 or not array.size:
         found = f"{array.dtype} of shape {array.shape}"
         raise ValueError(f"{heading or 'it'} must hold real numbers along one or two axes, not {found}")
-    return array.astype(float)
+    return array.astype(float, copy=False)
 
 
 def array_column(heading: str, values: Any, group: str = "", unit: Any = None) -> Column:

@@ -52,7 +52,7 @@ def _read_curve(source: Any, curve: Curve) -> list[tuple[float, float]]:
         raise ValueError(f"a column of frequencies and one of values are needed; it has {listed(table.columns)}")
     mhz = frequency_mhz(axis[0], table.whole(axis[0]))
     others = without(table.columns, axis, axis_columns(table.columns))
-    values = curve(replace(table, columns=[column for column in others if not column.labels] or others))
+    values = curve(replace(table, columns=others))
     if values.shape != mhz.shape:
         raise ValueError(f"it has {len(mhz):,} frequencies and {len(values):,} values")
     if not (is_positive := np.isfinite(values) & (values > 0)).all():

@@ -103,7 +103,7 @@ def _stacked(arrays: list[np.ndarray], channels: int, what: str) -> np.ndarray:
     rows = [values if values.shape[1] == channels else values.T for values in map(np.atleast_2d, arrays)]
     if misfit := next((values.size for values in rows if values.shape[1] != channels), None):
         raise ValueError(f"{what} has {misfit:,} values, which do not fit {channels:,} channels")
-    return np.vstack(rows)
+    return np.vstack(rows) if len(rows) > 1 else rows[0]  # a large file is held once
 
 
 def _measured(columns: list[Column], scale: _Scale, channels: int) -> np.ndarray:
@@ -121,6 +121,8 @@ def _measured(columns: list[Column], scale: _Scale, channels: int) -> np.ndarray
 
 def _marks(columns: list[Column], shape: tuple[int, ...]) -> np.ndarray:
     marks = _stacked([column.read() for column in columns], shape[1], listed(columns))
+    if np.isnan(marks).all():
+        raise ValueError(f"{listed(columns)} is empty; fill it in or remove it")
     if len(marks) not in (1, shape[0]):
         raise ValueError(f"{listed(columns)} has {len(marks):,} rows for {shape[0]:,} spectra")
     return marks
@@ -150,8 +152,13 @@ def _flagged(values: np.ndarray, roles: Roles) -> np.ndarray:
     return values
 
 
+def is_usable(values: np.ndarray) -> np.ndarray:
+    """For each of (spectra, channels), whether it has enough unflagged channels and no infinite one."""
+    return ~np.isinf(values).any(axis=1) & (np.isfinite(values).sum(axis=1) >= LEAST_CHANNELS)
+
+
 def _check_usable(values: np.ndarray, what: str) -> None:
-    if np.isinf(values).any() or (np.isfinite(values).sum(axis=1) < LEAST_CHANNELS).any():
+    if not is_usable(values).all():
         raise ValueError(f"each {what} needs {LEAST_CHANNELS} or more unflagged channels, and finite values")
 
 
@@ -185,7 +192,8 @@ def _assemble(path: Path, column: str | None, unit: str | None, frequency_unit: 
     values = _measured(roles.spectra, scale, channels)
     errors = _forest_errors(path, roles, scale, values.shape) if several else None
     values = _flagged(values if errors is None else np.where(np.isnan(errors), np.nan, values), roles)
-    _check_usable(values, "spectrum")
+    if several or not is_usable(values).any():  # of many global spectra, each is judged alone
+        _check_usable(values, "spectrum")
     if (off_source := _measured(roles.blank, scale, channels) if roles.blank else None) is not None:
         _check_usable(off_source, "off-source spectrum")
     if roles.unused and not column:
@@ -242,5 +250,7 @@ def read_spectra(
         raise InputError(f"{path} has no spectrum number {row}; it has {len(spectra.values)}, counted from 0")
     if row is None:
         return spectra
+    with naming(f"{path}, spectrum {row}"):
+        _check_usable(spectra.values[row : row + 1], "spectrum")
     errors = None if spectra.errors is None else spectra.errors[row : row + 1]
     return replace(spectra, values=spectra.values[row : row + 1], errors=errors)

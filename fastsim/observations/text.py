@@ -23,6 +23,7 @@ _LONGEST_LINE = 2**16  # that is split to find the separator
 _DECIMAL_COMMA, _DECIMAL_POINT = (re.compile(rf"[-+]?\d*{mark}\d+([eE][-+]?\d+)?") for mark in (",", r"\."))
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,' \u00a0\u202f]\d{3})+([.,]\d*)?")
 _SHEET_ERROR = re.compile(r"#(?=(N/A|DIV/0!|REF!|VALUE!|NUM!|NAME\?|NULL!))")  # a cell, though it starts like a comment
+_EMPTY = re.compile(r'[ \t,;|"\x1a]*|```\w*')  # or the fence around a table that was pasted from Markdown
 _SWAP_MARKS = str.maketrans(",.", ".,")
 
 
@@ -60,7 +61,7 @@ class _Cells:
     def numbers(self, column: int, heading: str = "") -> np.ndarray:
         values = self._parsed(column)
         if (bad := ~np.isfinite(values) & self.frame[column].notna().to_numpy()).any():
-            found = str(self.frame[column][row := int(bad.argmax())])
+            found = str(self.frame[column][row := int(bad.argmax())]).replace("error ", "#")
             cure = "; write it without a thousands separator" * bool(_THOUSANDS.fullmatch(found))
             name = heading or f"column {column + 1}"
             raise ValueError(f"line {self.lines[row]}: {name} needs a number, and has {found[:40]!r}{cure}")
@@ -126,10 +127,12 @@ def _decimal_mark(rows: dict[int, list[str]], separator: str) -> str:
 def _check_widths(rows: dict[int, str], separator: str, width: int) -> None:
     for n, line in rows.items():
         if (separator == " " or line.count(separator) != width - 1) and (own := len(split(line, separator))) != width:
-            is_grouped = own > width and re.search(rf"\d{re.escape(separator)}\d{{3}}(?!\d)", line)
-            cure = "; start a note with #, and write numbers without a thousands separator" if is_grouped else ""
-            cure = cure or "; start a note with #" * (own > width)
-            raise ValueError(f"line {n}: this row has {own} columns, and most others have {width}{cure}")
+            cure = ""
+            if own > width and not count_numbers(split(line, separator)[-1:]):
+                cure = "; start a note with #"
+            elif own > width and re.search(rf"\d{re.escape(separator)}\d{{3}}(?!\d)", line):
+                cure = "; write numbers without a thousands separator"
+            raise ValueError(f"line {n}: most rows have {width} columns, and this one has {own}{cure}")
 
 
 def _columns(cells: _Cells, headings: list[str]) -> list[Column]:
@@ -148,7 +151,7 @@ def read_text_table(path: Path) -> Table:
     import pandas as pd
 
     text = _SHEET_ERROR.sub("error ", read_text(path)).replace("\u2212", "-")
-    lines = {n: line for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;|"\x1a')}
+    lines = {n: line for n, line in enumerate(text.splitlines(), 1) if not _EMPTY.fullmatch(line)}
     body = {n: line.partition("#")[0] for n, line in lines.items() if line.lstrip(' \t"')[0] not in COMMENT_MARKS}
     sample = _sample(body)
     numeric = [line for line in sample.values() if count_numbers(re.split(r'[\s;|,"]+', line[:_LONGEST_LINE]))]

@@ -7,7 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from fastsim.errors import InputError
 from fastsim.settings import Recipe
+
+_MOST_NOISE = 1e4  # times what is observed. Far beyond it, the fourth powers of a sightline's moments overflow
+
+
+def check_noise_level(ratio: float, observed: str, keys: str) -> None:
+    if not ratio <= _MOST_NOISE:
+        raise InputError(
+            f"the noise would be {ratio:.2g} times {observed}, and the limit is {_MOST_NOISE:g}; correct {keys}"
+        )
 
 
 @dataclass(frozen=True)

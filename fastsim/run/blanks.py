@@ -29,6 +29,8 @@ def should_be_zero(data: Dataset, name: str, start: int, stop: int) -> bool:
         job = _job(data.path, manifest.identity, manifest.rows)
     except InputError:
         return False
+    if name == "held_out" and (lines := job.distinct_lines) is not None and lines.max() + 1 < len(lines):
+        return True  # stored datasets split a table that repeats its lines in either of two ways
     if name in ("params", "held_out"):
         return not getattr(job.rows(start, stop), name).any()
     with tempfile.TemporaryDirectory() as scratch:

@@ -173,6 +173,16 @@ def begin(job: Job, numbers: Sequence[int] = ()) -> None:
         (job.folder / job.manifest.shard(number).name).unlink(missing_ok=True)
 
 
+def abandon_if_empty(folder: Path) -> None:
+    """After a run that failed before its first shard: leave nothing that would refuse the corrected command."""
+    if not (folder / FINISHED).exists() and not any(folder.glob(f"{SHARDS}/*.h5")):
+        sweep(folder)
+        shutil.rmtree(folder / SCRATCH, ignore_errors=True)
+        if {path.name for path in folder.rglob("*")} <= {LOCK, UNFINISHED, SHARDS}:
+            shutil.rmtree(folder / SHARDS, ignore_errors=True)
+            (folder / UNFINISHED).unlink(missing_ok=True)
+
+
 def finish(folder: Path, manifest: Manifest) -> None:
     """Publish the claimed folder, whose shards all exist."""
     sync_folder(folder / SHARDS)

@@ -29,6 +29,11 @@ def explaining_full_disk(path: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
+        if error.filename and not Path(error.filename).absolute().is_relative_to(path.absolute()):
+            raise RunError(
+                f"cannot write {error.filename} ({os.strerror(error.errno)}). Free some space on the cache's disk, "
+                "or set FASTSIM_CACHE to a folder on another, and run the same command again"
+            ) from None
         raise RunError(
             f"{path}: cannot write to the disk ({os.strerror(error.errno)}). Finished shards are kept: "
             "free some space and run the same command again"
@@ -59,6 +64,9 @@ def complete(job: Job, numbers: list[int], workers: int | None, client: "Client 
         try:
             if numbers:
                 _write(job, numbers, workers, client, quiet)
+        except Exception:
+            folder.abandon_if_empty(job.folder)
+            raise
         finally:
             folder.sweep(job.folder)
         if dataset.missing_shards(job.folder, job.manifest):

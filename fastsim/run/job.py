@@ -3,8 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
-from numbers import Integral
+from functools import cache, cached_property
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -13,7 +12,7 @@ import numpy as np
 
 import fastsim
 from fastsim import designs
-from fastsim.errors import InputError, RunError
+from fastsim.errors import InputError, RunError, check_count
 from fastsim.probes.base import Array, Probe, Rows
 from fastsim.recipes import RecipeSource, load_recipe
 from fastsim.run.parameter_table import TableSource, load_parameter_table
@@ -51,6 +50,15 @@ class Job:
     def scratch(self) -> Path:
         return self.folder / SCRATCH
 
+    @cached_property
+    def distinct_lines(self) -> np.ndarray | None:
+        """Where a line of the table alone fixes its rows: a number for each line, the same for any that repeat it."""
+        table = self.manifest.table
+        if not table or self.probe.is_random or self.manifest.recipe.free_priors.keys() - table.keys():
+            return None
+        _, firsts, kinds = np.unique(np.c_[tuple(table.values())], axis=0, return_index=True, return_inverse=True)
+        return firsts.argsort().argsort()[kinds.ravel()]  # in the order in which they first appear
+
     def rows(self, start: int, stop: int) -> Rows:
         """The parameters of these rows, and which are held out."""
         manifest, recipe, size = self.manifest, self.manifest.recipe, self.manifest.group_size
@@ -62,8 +70,9 @@ class Job:
             lines = len(next(iter(manifest.table.values())))
             line = groups * lines // total
             given = {name: values[line] for name, values in manifest.table.items()}
-            free = recipe.free_priors.keys() - given.keys()
-            if lines >= _LINES_TO_HOLD_OUT * recipe.held_out_every or not (free or self.probe.is_random):
+            if self.distinct_lines is not None:
+                split_by = self.distinct_lines[line]
+            elif lines >= _LINES_TO_HOLD_OUT * recipe.held_out_every:
                 split_by = line
         held_out = designs.held_out(manifest.seed, split_by, recipe.held_out_every)
         params, taken = self.probe.parameters(groups, unit, given), slice(start - first * size, stop - first * size)
@@ -146,12 +155,6 @@ def stored_job(folder: Path) -> Job:
     return Job(manifest, probe, folder.absolute())
 
 
-def check_count(name: str, value: Any, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value}")
-    return int(value)
-
-
 def _shard_edges(rows: int, shard_rows: int | None, row_bytes: int, row_seconds: float, chunk_rows: int) -> np.ndarray:
     if shard_rows is None:
         fewest = min(_SHARD_BYTES[0] / row_bytes, _SHARD_S / row_seconds)
@@ -176,6 +179,7 @@ def plan(
     if rows is not None:
         rows = check_count("the number of rows", rows, 1, designs.MOST_POINTS)
     probe = recipe.build(seed)
+    recipe = probe.recipe  # with what its input files have settled
     table = {} if params is None else load_parameter_table(params, probe)
     lines = len(next(iter(table.values()), ()))
     rows = rows or lines * probe.group_size or recipe.default_rows

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -11,26 +12,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fastsim.errors import InputError, RunError
+from fastsim.errors import InputError, RunError, check_count
 from fastsim.files import claimed
 from fastsim.recipes import RecipeSource
 from fastsim.run import folder
 from fastsim.run.generate import explaining_full_disk
-from fastsim.run.job import Job, check_count, plan
+from fastsim.run.job import Job, plan
 from fastsim.run.parameter_table import TableSource
 from fastsim.run.workers import worker_bytes
 
 LOGS = "logs"
 _MOST_TASKS = 1000  # SLURM's default MaxArraySize
 _WARNING_S = 30
+_MEMORY_OPTION = re.compile(r"--mem(-per-[cg]pu)?(=|$)")
 
 _TASK_SCRIPT = """\
 #!/bin/bash
 #SBATCH --job-name=fastsim
 #SBATCH --array={array}
 #SBATCH --cpus-per-task=1
-#SBATCH --mem={memory_mb}M
-#SBATCH --time=60
+{memory}#SBATCH --time=60
 #SBATCH --signal=B:USR1@{warning_s}
 #SBATCH --requeue
 #SBATCH --open-mode=append
@@ -47,8 +48,7 @@ _FINISH_SCRIPT = """\
 #!/bin/bash
 #SBATCH --job-name=fastsim-finish
 #SBATCH --cpus-per-task=1
-#SBATCH --mem=1G
-#SBATCH --time=60
+{memory}#SBATCH --time=60
 
 exec {command}
 """
@@ -70,7 +70,11 @@ def _ranges(numbers: list[int]) -> str:
     return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
-def _scripts(job: Job, missing: list[int], tasks: int) -> Submission:
+def _scripts(job: Job, missing: list[int], tasks: int, options: Sequence[str]) -> Submission:
+    def memory(size: str) -> str:
+        # sbatch refuses two ways of asking for memory, even if one is in the script.
+        return "" if any(map(_MEMORY_OPTION.match, options)) else f"#SBATCH --mem={size}\n"
+
     def command(step: str) -> str:
         # -P keeps a folder named fastsim in the working directory from hiding the package.
         return shlex.join([sys.executable, "-P", "-m", "fastsim21_cli.fastsim_command", step, str(job.folder)])
@@ -78,12 +82,14 @@ def _scripts(job: Job, missing: list[int], tasks: int) -> Submission:
     todo = sorted({number % tasks for number in missing})
     task_script = _TASK_SCRIPT.format(
         array=_ranges(todo),
-        memory_mb=-(-worker_bytes(job) // 2**20) + 200,
+        memory=memory(f"{-(-worker_bytes(job) // 2**20) + 200}M"),
         warning_s=_WARNING_S,
         command=command("task"),
         tasks=tasks,
     )
-    return Submission(todo, task_script if todo else "", _FINISH_SCRIPT.format(command=command("finish")))
+    return Submission(
+        todo, task_script if todo else "", _FINISH_SCRIPT.format(memory=memory("1G"), command=command("finish"))
+    )
 
 
 def _sbatch(script: str, options: Sequence[str]) -> str:
@@ -120,7 +126,7 @@ def submit(
     if not missing and folder.is_published(job):
         return Submission([], "", "")
     if dry_run:
-        return _scripts(job, missing, tasks)
+        return _scripts(job, missing, tasks, sbatch_options)
     if not shutil.which("sbatch"):
         raise RunError("sbatch was not found; run this on a SLURM login node, or use fastsim generate")
     folder.check_room(job, missing)
@@ -129,9 +135,16 @@ def submit(
         missing = folder.unsound_shards(job)
         folder.begin(job, missing)
         (job.folder / LOGS).mkdir(exist_ok=True)
-    queued, logs = _scripts(job, missing, tasks), str(job.folder / LOGS).replace("%", "%%")
+    queued, logs = _scripts(job, missing, tasks, sbatch_options), str(job.folder / LOGS).replace("%", "%%")
     array_job = _sbatch(queued.task_script, [f"--output={logs}/%A_%a.log", *sbatch_options]) if queued.tasks else ""
     # After any outcome, so that a failed task ends in a message, not in a job that waits for ever.
     after = [f"--dependency=afterany:{array_job}"] if array_job else []
-    finish_job = _sbatch(queued.finish_script, [f"--output={logs}/%j_finish.log", *sbatch_options, *after])
+    try:
+        finish_job = _sbatch(queued.finish_script, [f"--output={logs}/%j_finish.log", *sbatch_options, *after])
+    except InputError as refusal:
+        if not array_job:
+            raise
+        is_cancelled = shutil.which("scancel") and not subprocess.run(["scancel", array_job]).returncode
+        fate = "was cancelled, since nothing would finish its work" if is_cancelled else "is still queued"
+        raise InputError(f"the finishing job: {refusal}. The array, job {array_job}, {fate}") from None
     return Submission(queued.tasks, queued.task_script, queued.finish_script, array_job, finish_job)

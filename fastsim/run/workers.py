@@ -1,7 +1,7 @@
 """How many workers a job gets on this machine."""
 
-from fastsim.errors import InputError
-from fastsim.run.job import Job, check_count
+from fastsim.errors import InputError, check_count
+from fastsim.run.job import Job
 from fastsim.run.machine import available_cpus, available_memory_bytes, raise_open_file_limit
 
 PROCESS_BYTES = 300_000_000  # Python, Numba and Dask, while compiling

@@ -1,6 +1,5 @@
 """What a dataset is made of, as stored in dataset.h5 and, until that is written, in unfinished.h5."""
 
-import io
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ import h5py
 import numpy as np
 
 from fastsim.errors import InputError, NewerFormatError
-from fastsim.files import written_whole
+from fastsim.files import written_hdf5
 from fastsim.probes.base import Array, Axis
 from fastsim.recipes import PROBES
 from fastsim.settings import Recipe
@@ -93,8 +92,7 @@ def write_manifest(manifest: Manifest, path: Path) -> None:
         "axes": {name: axis.units for name, axis in manifest.axes.items()},
         "table": list(manifest.table),
     }
-    # Before HDF5 2.0 the image of an open file has a wrong checksum, so the file is closed first.
-    with h5py.File(image := io.BytesIO(), "w", libver=LIBRARY_VERSIONS) as file:
+    with written_hdf5(path, libver=LIBRARY_VERSIONS) as file:
         file.attrs["format_version"] = FORMAT_VERSION
         for key in ("seed", "group_size", "chunk_rows"):
             file.attrs[key] = getattr(manifest, key)
@@ -109,8 +107,6 @@ def write_manifest(manifest: Manifest, path: Path) -> None:
         if path.name == FINISHED:
             for name, array in manifest.arrays.items():
                 _add_virtual_array(file, name, array, manifest)
-    with written_whole(path) as out:
-        out.write(image.getbuffer())
 
 
 def read_manifest(path: Path) -> Manifest:

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 import fastsim
-from learners.descent import choose_device, descend
+from learners.descent import descend
+from learners.devices import choose_device
 from learners.encoders.sightlines import SightlineEncoder
 from learners.fresh_noise import CLEAN, NOISY, FreshNoiseLoader
 from learners.loader import Loader

@@ -10,10 +10,15 @@ import numpy as np
 import fastsim
 from learners.loader import Loader
 from learners.parts import Encoder, Training
-from learners.sky_basis import SkyBasis, fit_sky_basis, principal_axes
+from learners.sky_basis import SkyBasis, by_blocks, fit_sky_basis, principal_axes
 
 _PILOT_ROWS = 4096
 _PILOT_BYTES = 2**25
+
+
+def _first_rows(loader: Loader, count: int, *names: str) -> list[np.ndarray]:
+    batches = list(islice(loader, -(-count // loader.batch_rows)))
+    return [np.vstack([batch[name] for batch in batches])[:count] for name in names]
 
 
 class SpectrumEncoder(Encoder):
@@ -51,10 +56,12 @@ class SpectrumEncoder(Encoder):
     def _pilot(self, loader: Loader) -> tuple[np.ndarray, np.ndarray]:
         """A few thousand training spectra, and their parameters. The first call fits the basis."""
         wanted = int(np.clip(_PILOT_BYTES // 8 // len(self.axes["frequency_mhz"]), 256, _PILOT_ROWS))
-        batches = list(islice(loader, -(-wanted // loader.batch_rows)))
-        spectra, params = (np.vstack([batch[name] for batch in batches])[:wanted] for name in (self.observed, "params"))
+        spectra, params = _first_rows(loader, wanted, self.observed, "params")
         self.state = self.state or fit_sky_basis(self.recipe, params)
-        return self.basis.filled(spectra), params
+        return self._by_blocks(lambda some: self.basis.filled(some).astype(some.dtype), spectra), params
+
+    def _by_blocks(self, function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+        return by_blocks(function, rows, len(self.axes["frequency_mhz"]))
 
     def _moments(
         self, loader: Loader, transform: Callable[[np.ndarray], np.ndarray], full: bool
@@ -101,7 +108,7 @@ class PrincipalComponents(LogStandardised):
 
     def fit(self, loader: Loader, training: Training) -> None:
         super().fit(loader, training)
-        axes, rms = principal_axes(self._features(self._pilot(loader)[0]), self.settings["components"])
+        axes, rms = principal_axes(self._by_blocks(self._features, self._pilot(loader)[0]), self.settings["components"])
         self.state["axes"] = axes / rms
         # Components of noise spread less on new rows than on those that chose them.
         self.state["axes"] /= np.sqrt(self._moments(loader, self._features, full=False)[1])

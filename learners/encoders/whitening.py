@@ -38,16 +38,22 @@ class Whitened(SpectrumEncoder):
 
     def _fit_whitening(self, loader: Loader, pilot: np.ndarray) -> None:
         """The pilot chooses the axes. Along those the covariance is near 1, so all rows can be summed into it."""
-        values, brightness = self._split(pilot)
+
+        def less_foreground(spectra: np.ndarray) -> np.ndarray:
+            values, brightness = self._split(spectra)
+            return (values - values @ smooth @ smooth.T) * brightness
+
         log_frequency = np.log(self.axes["frequency_mhz"])
         smooth = np.linalg.qr(
             np.vander(
                 log_frequency - log_frequency.mean(), min(len(self.recipe.foreground_names()), len(log_frequency) - 1)
             )
         ).Q
-        rest, terms = (values - values @ smooth @ smooth.T) * brightness, smooth.shape[1]
+        rest, terms = self._by_blocks(less_foreground, pilot), smooth.shape[1]
         count = min(self.settings["components"] + 4 * self.recipe.ionosphere, len(smooth) - terms, len(rest) - 1)
-        axes, rms = principal_axes(rest - rest.mean(axis=0), count)
+        rest -= rest.mean(axis=0)
+        axes, rms = principal_axes(rest, count)
+        del rest
         axes = (axes - smooth @ (smooth.T @ axes)) / rms
         self.state |= {"projection": np.hstack([smooth, axes]), "terms": np.array(terms)}
         mean, covariance = self._moments(loader, self._components, full=True)
@@ -62,13 +68,13 @@ class Whitened(SpectrumEncoder):
     def fit(self, loader: Loader, training: Training) -> None:
         pilot, params = self._pilot(loader)
         self._fit_whitening(loader, pilot)
-        frequency, probe, white = self.axes["frequency_mhz"], self.recipe.build(0), self._white(pilot)
+        frequency, probe, white = self.axes["frequency_mhz"], self.recipe.build(0), self._by_blocks(self._white, pilot)
         wanted = np.geomspace(frequency[0], frequency[-1], self.settings["channels"])
         channels = np.unique(np.abs(frequency - wanted[:, None]).argmin(axis=1))
         self.state |= {"channels": channels, "starless": probe.starless_signal()[channels]}
         self.state["floor"] = np.array(_LEAST_DEPARTURE_K)
         if self.has_foreground:
-            signal = probe.signal(params)[:, channels]
+            signal = self._by_blocks(lambda some: probe.signal(some)[:, channels], params)
             design = np.c_[white, np.ones(len(white))]
             solution = np.linalg.lstsq(design, signal)[0]
             floor = np.std(design @ solution - signal, axis=0) + _LEAST_DEPARTURE_K

@@ -63,7 +63,7 @@ def _caveats(model: Model, campaign: Campaign, batch: Mapping[str, np.ndarray]) 
 
 def forest_answer(model: Model, name: str, campaign: Campaign, least_x_hi: float | None) -> ForestAnswer:
     encoder: Any = model.encoder
-    with named_refusals(name, [name], " ".join(campaign.notes)):
+    with named_refusals(name, " ".join(campaign.notes)):
         ((batch, rows, prediction),) = model.predictions(campaign.absorption, **campaign.known)
     (values,), notes = summaries(model, prediction), campaign.notes + _caveats(model, campaign, batch)
     found: dict[str, Any] = {}

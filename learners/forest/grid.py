@@ -93,7 +93,12 @@ class GasGrid:
     def scatter(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A random place in each of these cells, inside the prior."""
         unit = self.centres[cells] + (rng.random((*cells.shape, len(self.shape))) - 0.5) / self.shape
+        return np.minimum(unit, self.upper_edge(unit))
+
+    def upper_edge(self, unit: np.ndarray) -> np.ndarray:
+        """Of the prior at these (..., free) places: 1, or the ceiling on x_hi."""
+        edge = np.ones(unit.shape)
         if self._free[0] and not self.is_discrete:
             ceiling = self._recipe.x_hi_ceiling(self.parameters(unit)[..., 1])
-            unit[..., 0] = np.minimum(unit[..., 0], (ceiling - self._low[0]) / (self._high - self._low)[0]).clip(0)
-        return unit
+            edge[..., 0] = np.clip((ceiling - self._low[0]) / (self._high - self._low)[0], 0, 1)
+        return edge

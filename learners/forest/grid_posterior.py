@@ -69,7 +69,7 @@ class GridPosterior(Posterior):
             columns.append(below[rows, cell] + (place - cell) * (below[rows, cell + 1] - below[rows, cell]))
         return np.stack(columns, axis=1)
 
-    def quantile(self, level: float) -> np.ndarray:
+    def _quantile(self, level: float) -> np.ndarray:
         rows, columns = np.arange(len(self.coefficients)), []
         for below, cells in zip(self._summaries[2:], self.grid.shape, strict=True):
             cell = (below[:, 1:-1] < level).sum(axis=1)
@@ -83,7 +83,10 @@ class GridPosterior(Posterior):
         cells = np.array([edge.searchsorted(edge[-1] * rng.random(count)) for edge in edges])
         return self._outward(self.grid.scatter(cells, rng))
 
-    def log_density(self, params: np.ndarray) -> np.ndarray:
+    def _upper_edge(self, unit: np.ndarray) -> np.ndarray:
+        return self.grid.upper_edge(unit)
+
+    def log_density_nearby(self, params: np.ndarray) -> np.ndarray:
         cells = self.grid.cell(self._unit(params if params.ndim == 3 else params[:, None]))
         logs = (self.coefficients[:, None] @ self.basis.T[self.grid.owner[cells]].mT)[:, 0]
         volume = np.prod(np.broadcast_to(self.high - self.low, len(self.grid.shape)))

@@ -40,7 +40,7 @@ def log_likelihoods(posterior: Posterior, grid: GasGrid) -> Iterator[np.ndarray]
     if isinstance(posterior, GridPosterior):
         return (row @ posterior.basis for row in posterior.coefficients)
     mixture: Any = posterior
-    return (each.log_density(grid.points[None])[0] for each in mixture.each())
+    return (each.log_density_nearby(grid.points[None])[0] for each in mixture.each())
 
 
 class Judge:

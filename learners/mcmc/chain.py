@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 import fastsim
@@ -63,7 +62,7 @@ class Chain:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with fastsim.written_whole(Path(path)) as out, h5py.File(out, "w") as file:
+        with fastsim.written_hdf5(Path(path)) as file:
             for name, value in vars(self).items():
                 if isinstance(value, np.ndarray):
                     file.create_dataset(name, data=value, fletcher32=True)

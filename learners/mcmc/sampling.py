@@ -141,8 +141,9 @@ def sample(
     started, spectrum = time.monotonic(), np.asarray(fastsim.plain_numbers(spectrum_k, "spectrum_k"), float)
     recipe, model = recipe_and_model(source)
     _check_has_likelihood(recipe)
-    if samples < 1 or not max_seconds > 0 or not 0 <= seed < 2**32:
-        raise fastsim.InputError("samples and max_seconds must be above 0, and the seed from 0 to 2^32 - 1")
+    seed = fastsim.check_count("the seed", seed, 0, 2**32 - 1)
+    if not (samples >= 1 and max_seconds > 0):
+        raise fastsim.InputError("samples and max_seconds must be above 0")
     probe = recipe.build(0)
     frequency_mhz = probe.axes["frequency_mhz"].values
     if spectrum.shape != frequency_mhz.shape or (spectrum <= 0).any() or np.isinf(spectrum).any():

@@ -38,6 +38,15 @@ class _Report(xgboost.callback.TrainingCallback):
         return False
 
 
+def _device(wanted: str) -> str:
+    if wanted in ("auto", "cpu"):
+        return "cpu"
+    if not xgboost.build_info()["USE_CUDA"]:
+        fastsim.say("The trees grow on the CPU. For the GPU, install the package xgboost in place of xgboost-cpu.")
+        return "cpu"
+    return wanted
+
+
 class BoostedTrees(Learner):
     defaults = {"rounds": 250, "depth": 7, "learning_rate": 0.12}
     search = {"rounds": (50, 500), "depth": (3, 10), "learning_rate": (0.03, 0.4)}
@@ -51,7 +60,7 @@ class BoostedTrees(Learner):
             )
             examples = examples.part(0, affordable)
         options = {"max_depth": self.settings["depth"], "eta": self.settings["learning_rate"], "seed": training.seed}
-        options |= {"nthread": threads(), "device": "cpu" if training.device == "auto" else training.device}
+        options |= {"nthread": threads(), "device": _device(training.device)}
         with fastsim.Progress("Boosting", self.settings["rounds"], "rounds", quiet=training.quiet) as progress:
             data = xgboost.QuantileDMatrix(_Feed(examples), nthread=threads())
             booster = xgboost.train(options, data, self.settings["rounds"], callbacks=[_Report(progress)])

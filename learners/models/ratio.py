@@ -83,7 +83,7 @@ class RatioNetwork(Learner):
 
         def surprise(power: float) -> float:
             tempered = replace(posterior, coefficients=np.float32(power) * posterior.coefficients)
-            return -tempered.log_density(truth).mean()
+            return -tempered.log_density_nearby(truth).mean()
 
         return minimize_scalar(surprise, bounds=_POWERS, options={"xatol": 0.02}).x
 

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+import fastsim
 from fastsim21_cli.observation_commands import _new_folder
 from tests.helpers import ROOT, run
 
@@ -46,6 +47,25 @@ def test_bad_input_gets_one_line_and_status_2(tmp_path, line, cause):
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert cause in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["fastsim generate global -n 9 -o", "fastsim generate global --params", "learners fit", "learners sample edges"],
+)
+def test_a_loop_of_links_gets_one_line(tmp_path, line):
+    (tmp_path / "loop").symlink_to("loop")
+    result = run(*line.split(), "loop", cwd=tmp_path)
+    assert (result.returncode, result.stderr.count("\n"), result.stderr[:6]) == (2, 1, "error:")
+
+
+def test_two_chains_cannot_share_a_named_folder(tmp_path):
+    with (
+        _new_folder(tmp_path / "c", tmp_path),
+        pytest.raises(fastsim.InputError, match="another run"),
+        _new_folder(tmp_path / "c", tmp_path),
+    ):
+        pass
 
 
 def test_a_figure_that_is_not_named_replaces_only_our_own(global_data, tmp_path):

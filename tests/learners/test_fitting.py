@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score
 import fastsim
 import learners
 from learners import descent
-from tests.helpers import flip_byte, make, prior_draws
+from tests.helpers import flip_byte, make
 
 BRIEF = {"steps": 40, "width": 16}
 
@@ -164,10 +164,3 @@ def test_a_model_claims_only_the_prior_that_its_table_spans(tmp_path, global_dat
     assert learners.evaluate(model).as_dict()["r2"]["J_z0"] is None
     with pytest.raises(fastsim.InputError, match="J_z0 beyond"):
         learners.evaluate(model, global_data)
-
-
-def test_a_noise_free_copy_of_the_training_table_is_not_a_test_set(tmp_path):
-    table = {name: values for name, values in prior_draws(100).items() if name[0] != "a"}
-    first, second = (make("global-signal", tmp_path / str(seed), 100, seed=seed, params=table) for seed in (0, 1))
-    with pytest.raises(fastsim.InputError, match="repeats the training set's table"):
-        learners.evaluate(learners.fit(first, tmp_path / "m", settings=BRIEF), second)

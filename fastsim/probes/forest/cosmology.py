@@ -1,7 +1,7 @@
 """The background universe of the forest."""
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from fastsim.settings import Number, Settings
 
@@ -36,3 +36,13 @@ class Cosmology(Settings):
     def depth_k(self, redshift: float) -> float:
         """Temperature times optical depth of neutral gas at the mean density."""
         return _DEPTH_AT_SIX_K * self._hydrogen_per_hubble(redshift) / Cosmology()._hydrogen_per_hubble(6)
+
+
+def stated_cosmology(**values: float) -> Cosmology:
+    """That of a gas file. Raises ValueError if it is not plausible."""
+    try:
+        return Cosmology.model_validate({name: float(value) for name, value in values.items()})
+    except ValidationError:
+        raise ValueError(
+            f"its cosmology is not plausible: {', '.join(f'{k} = {v:g}' for k, v in values.items())}"
+        ) from None

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,30 @@ def check_gas(gas: Gas) -> None:
             found = "NaN" if np.isnan(value) else f"{value:g}"
             cure = cure if np.isfinite(value) else "it must be finite"
             raise InputError(f"{name} is {found} in skewer {row}, cell {cell}; {cure}")
+
+
+@dataclass(frozen=True)
+class GasFile:
+    """One model of a user's gas."""
+
+    fields: np.ndarray  # float32 (4, skewers, cells), in the order and units of FIELDS
+    cell_kms: float
+    redshift: float
+    x_hi: float
+    log_fx: float
+    depth_k: float | None = None  # where the file states its cosmology
+    gas_over_spin: np.ndarray | None = None  # the ratio of the two temperatures, (skewers, cells); otherwise 1
+    box_lines: np.ndarray | None = None  # of a whole box: those along each side that the skewers are taken from
+    box_side: int = 0
+
+    def absorbing_fields(self) -> np.ndarray:
+        """A line's depth goes as density over spin temperature, and its width follows the gas's temperature.
+
+        The kernels have one temperature, so the density that they get carries the ratio of the two.
+        """
+        if self.gas_over_spin is None:
+            return self.fields
+        return np.stack([self.fields[0] * self.gas_over_spin, *self.fields[1:]], dtype=np.float32)
 
 
 class GasSource(ABC):

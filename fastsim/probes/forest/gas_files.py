@@ -1,33 +1,19 @@
 """Readers of users' gas files: skewer files, 21cmFAST coeval boxes and the binary sightlines of Patil et al."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
 import numpy as np
-from pydantic import ValidationError
 
 from fastsim.errors import InputError
-from fastsim.probes.forest.cosmology import Cosmology
-from fastsim.probes.forest.gas import FIELDS, check_gas
+from fastsim.probes.forest.coeval_boxes import read_coeval
+from fastsim.probes.forest.cosmology import stated_cosmology
+from fastsim.probes.forest.gas import FIELDS, GasFile, check_gas
 
-_MPC_KM = 3.0856776e19
-_LUMINOSITY_AT_UNIT_FX = 3.4e40  # erg/s per solar mass a year (Patil et al., eq. 1)
-_MOST_BOX_SKEWERS = 128  # along a side: a finer box is thinned
+_SPIN = "spin_temperature_k"
 _MOST_CELLS = 2**28  # in a file
 # Real peculiar velocities are tens to hundreds of km/s, and seven times that in the published data.
 _VELOCITY_RMS_KMS = (0.5, 3000)
-
-
-@dataclass(frozen=True)
-class GasFile:
-    fields: np.ndarray  # float32 (4, skewers, cells), in the order and units of FIELDS
-    cell_kms: float
-    redshift: float
-    x_hi: float
-    log_fx: float
-    depth_k: float | None = None  # where the file states its cosmology
-    is_box: bool = False
 
 
 def is_gas_file(path: Path) -> bool:
@@ -42,61 +28,28 @@ def _check_size(skewers: float, cells: float) -> None:
         )
 
 
-def _cosmology(**values: float) -> Cosmology:
-    try:
-        return Cosmology.model_validate({name: float(value) for name, value in values.items()})
-    except ValidationError:
-        raise ValueError(
-            f"its cosmology is not plausible: {', '.join(f'{k} = {v:g}' for k, v in values.items())}"
-        ) from None
-
-
 def _read_skewers(file: h5py.File) -> GasFile:
     attributes = "cell_kms", "redshift", "x_hi", "log_fx"
     for name in (*FIELDS, *attributes):
         if name not in (file if name in FIELDS else file.attrs):
             raise ValueError(f"the {'dataset' if name in FIELDS else 'attribute'} {name} is missing")
-    shape = file["density"].shape
-    if len(shape) != 2 or any(file[name].shape != shape for name in FIELDS):
-        raise ValueError(f"{', '.join(FIELDS)} must have one shape, (skewers, cells)")
+    shape, names = file["density"].shape, [*FIELDS, *[_SPIN] * (_SPIN in file)]
+    if len(shape) != 2 or any(file[name].shape != shape for name in names):
+        raise ValueError(f"{', '.join(names)} must have one shape, (skewers, cells)")
     _check_size(*shape)
     fields = np.stack([file[name][()] for name in FIELDS], dtype=np.float32)
     cell_kms, redshift, x_hi, log_fx = (float(np.squeeze(file.attrs[name])) for name in attributes)
-    return GasFile(fields, cell_kms, redshift, x_hi, log_fx)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        gas_over_spin = fields[2] / file[_SPIN][()] if _SPIN in file else None
+    return GasFile(fields, cell_kms, redshift, x_hi, log_fx, gas_over_spin=gas_over_spin)
 
 
-def _read_coeval(file: h5py.File) -> GasFile:
-    """What Coeval.save of 21cmFAST 3 writes. Skewers run along the last axis, as its velocities do."""
-    if "TsBox" not in file:
-        raise ValueError("this 21cmFAST box has no gas temperature from X-ray heating; run it with USE_TS_FLUCT=True")
-    redshift, given = float(file.attrs["redshift"]), file["cosmo_params"].attrs
-    cosmology = _cosmology(omega_m=given["OMm"], omega_b=given["OMb"], h=given["hlittle"])
-    step = -(-len(file["IonizedBox/xH_box"]) // _MOST_BOX_SKEWERS)
-    velocity_name = "velocity" if "velocity" in file["PerturbedField"] else "velocity_z"
-    contrast, neutral, outside_k, all_gas_k, velocity = (
-        file[name][::step, ::step]
-        for name in (
-            "PerturbedField/density",
-            "IonizedBox/xH_box",
-            "TsBox/Tk_box",
-            "IonizedBox/temp_kinetic_all_gas",
-            f"PerturbedField/{velocity_name}",
+def _read_hdf5(file: h5py.File) -> GasFile:
+    if "lightcones" in file:
+        raise ValueError(
+            "this is a light cone of 21cmFAST, and gas cannot yet evolve along a sightline; give a coeval box"
         )
-    )
-    # A partly ionised cell absorbs with its neutral part, which is not at the cell's mean temperature.
-    temperature_k = np.where(neutral > 0, outside_k, all_gas_k)
-    velocity_kms = velocity.astype(float) * _MPC_KM / (1 + redshift)  # from comoving Mpc/s
-    fields = np.stack([1 + contrast, neutral, temperature_k, velocity_kms], dtype=np.float32)
-    cell_mpc = file["user_params"].attrs["BOX_LEN"] / file["user_params"].attrs["HII_DIM"]
-    return GasFile(
-        fields.reshape(4, -1, fields.shape[-1]),
-        cell_kms=float(cell_mpc * cosmology.hubble_kms_mpc(redshift) / (1 + redshift)),
-        redshift=redshift,
-        x_hi=float(neutral.mean(dtype=float)),
-        log_fx=float(file["astro_params"].attrs["L_X"] - np.log10(_LUMINOSITY_AT_UNIT_FX)),
-        depth_k=cosmology.depth_k(redshift),
-        is_box=True,
-    )
+    return read_coeval(file) if "PerturbedField" in file else _read_skewers(file)
 
 
 def _read_binary(path: Path) -> GasFile:
@@ -107,7 +60,7 @@ def _read_binary(path: Path) -> GasFile:
     if not (cells.is_integer() and skewers.is_integer()):
         raise ValueError("its header is not that of a los_*.dat file of little-endian float32 gas sightlines")
     _check_size(skewers, cells)
-    cosmology = _cosmology(omega_m=omega_m, omega_b=omega_b, h=h, helium_fraction=1 - hydrogen)
+    cosmology = stated_cosmology(omega_m=omega_m, omega_b=omega_b, h=h, helium_fraction=1 - hydrogen)
     cells, skewers = int(cells), int(skewers)
     count = 2 * cells + 4 * skewers * cells
     if path.stat().st_size < 4 * (12 + count):
@@ -132,6 +85,8 @@ def _check_units(gas: GasFile) -> None:
         )
     if not 0.02 < density.mean() < 1e3:
         raise ValueError(f"the density has a mean of {density.mean():.3g}; it must be Delta = rho / mean rho")
+    if gas.gas_over_spin is not None and not (np.isfinite(gas.gas_over_spin) & (gas.gas_over_spin > 0)).all():
+        raise ValueError("its spin temperature must be positive and finite")
     if not (0.05 <= gas.cell_kms <= 2000 and 0 <= gas.redshift <= 200):
         raise ValueError(f"cell_kms is {gas.cell_kms:g} and redshift {gas.redshift:g}; cells must be 0.05 to 2000 km/s")
 
@@ -143,13 +98,13 @@ def read_gas(path: Path) -> GasFile:
             gas = _read_binary(path)
         else:
             with h5py.File(path, locking=False) as file:
-                gas = _read_coeval(file) if "PerturbedField" in file else _read_skewers(file)
+                gas = _read_hdf5(file)
         check_gas(tuple(gas.fields))
         _check_units(gas)
     except OSError as error:
         raise InputError(f"{path}: cannot be read as HDF5, and may be truncated ({error})") from None
     except KeyError as error:
-        raise InputError(f"{path}: not a whole coeval box of 21cmFAST 3 ({error.args[0]})") from None
+        raise InputError(f"{path}: not a whole coeval box of 21cmFAST 3 or 4 ({error.args[0]})") from None
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: {error}") from None
     return gas

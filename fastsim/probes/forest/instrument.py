@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastsim.observations.frequencies import LINE_MHZ
+from fastsim.probes.base import check_noise_level
 from fastsim.probes.forest.recipe import ForestRecipe
 from fastsim.probes.forest.summaries import ForestSummaries
 from fastsim.probes.forest.systematics import draw_systematics, vary_campaigns
@@ -31,7 +32,9 @@ class ForestInstrument:
             noise_mjy.append(flux_noise_mjy(sensitivity, frequency_mhz, own.channel_khz, own.hours, own.polarisations))
             source_mjy.append(own.flux_density_mjy * (frequency_mhz / SOURCE_PIVOT_MHZ) ** own.spectral_index)
         self.source_mjy = np.array(source_mjy)
-        self._sigma = (noise_mjy / self.source_mjy).astype(np.float32)
+        with np.errstate(over="ignore", divide="ignore"):
+            self._sigma = (noise_mjy / self.source_mjy).astype(np.float32)
+        check_noise_level(self._sigma.max(), "the source's flux", "hours, flux_density_mjy or the telescope's table")
         self.noise_rms = self._sigma if recipe.sources else self._sigma[0]
         self.channels_behind = beyond_source(frequency_mhz, recipe.source_redshifts()).sum(axis=1)  # each source
         self._channel_mhz = recipe.channel_khz / 1e3

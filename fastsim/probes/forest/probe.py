@@ -18,6 +18,7 @@ from fastsim.probes.forest.systematics import Systematics
 from fastsim.probes.forest.user_gas import UserGas
 from fastsim.progress import say
 
+_ROUNDED_REDSHIFT = 1e-5
 _FEWEST_CHANNELS = 16  # in front of a source
 
 
@@ -27,6 +28,9 @@ class ForestProbe(Probe):
     def __init__(self, recipe: ForestRecipe, seed: int) -> None:
         self.recipe, self.seed, self.group_size = recipe, seed, recipe.group_size
         self.gas: GasSource = UserGas(recipe) if recipe.igm.source else BuiltInGas(recipe, seed)
+        if abs(self.gas.redshift - recipe.igm.redshift) > _ROUNDED_REDSHIFT:
+            igm = recipe.igm.model_copy(update={"redshift": round(self.gas.redshift, 5)})
+            self.recipe = recipe = recipe.model_copy(update={"igm": igm})
         self.preparation_seconds = self.gas.file_seconds
         self.input_digest = self.gas.input_digest
         self.memory_bytes, self.scratch_bytes = self.gas.memory_bytes, self.gas.scratch_bytes
@@ -51,6 +55,11 @@ class ForestProbe(Probe):
         channel_seconds = 1.5e-8 if recipe.instrument == "ideal" else 2e-8
         self.row_seconds = channel_seconds * recipe.channels + 2e-8 * self.skewers * self.gas.cells
         self.summaries = self.instrument.summaries
+        if not self.summaries.k.size:
+            raise InputError(
+                f"{recipe.channels} channels of {recipe.channel_khz:g} kHz span too little to hold any bin of the "
+                "band power; raise channels or channel_khz until they span 15 kHz or more"
+            )
         self.axes = {
             "frequency_mhz": Axis(frequency_mhz, "MHz"),
             "k": Axis(self.summaries.k, "1/MHz"),

@@ -22,13 +22,14 @@ _PARAMETERS = {"x_hi": Parameter(prior=(0, 1), limits=(0, 1)), "log_fx": Paramet
 # A recipe that was printed or stored spells these out. If it then names no instrument, it was made for the ideal one.
 _SPELT_OUT = {"design", "held_out_every", "polarisations", "sources", "rfi", "igm"}
 
+BUILT_IN_REDSHIFT = 6
 SKEWER_SPACING = 4  # cells between the skewers that are kept of a box: nearer ones are near copies
 
 
 class Igm(Settings):
     source: UserPath | None = Field(None, description="A file or folder of your own gas, instead of the built-in IGM.")
     # The box: Patil et al., section 2.1.
-    redshift: Number = Field(6, description="The built-in IGM is calibrated at 6 only.")
+    redshift: Number = Field(BUILT_IN_REDSHIFT, description="The built-in IGM has 6 only; your own gas brings its own.")
     box_mpc: Number = Field(50, ge=10, le=500, description="Side of a box, in comoving Mpc.")
     cells: Count = Field(256, ge=16, le=512, multiple_of=8, description="Cells along a side; a multiple of 8.")
     boxes: Count = Field(16, ge=1, le=1000, description="Independent boxes for the training rows.")
@@ -43,7 +44,7 @@ class Igm(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> "Igm":
-        if self.redshift != 6:
+        if self.redshift != BUILT_IN_REDSHIFT and not self.source:
             raise ValueError(
                 "redshift must be 6, where the built-in IGM is calibrated; gas given as igm.source brings its own"
             )

@@ -71,11 +71,12 @@ def _stated_quantities(table: Table) -> dict[str, np.ndarray]:
 
 def _unnamed_sensitivity(table: Table) -> np.ndarray:
     """A lone column that says nothing else of itself is A_eff / T_sys."""
-    columns = without(table.columns, matching(table.columns, _OF_ANOTHER_KIND))
+    numeric = [column for column in table.columns if not column.labels] or table.columns
+    columns = without(numeric, matching(numeric, _OF_ANOTHER_KIND))
     is_doubtful = any(map(_quantity, columns)) or any(map(_IN_A_NOTE.search, table.notes))
-    if len(table.columns) != 1 or not columns or is_doubtful:
+    if len(numeric) != 1 or not columns or is_doubtful:
         raise ValueError(
-            f"it is not clear how {listed(table.columns)} gives the sensitivity; head one column Aeff/Tsys or SEFD, "
+            f"it is not clear how {listed(numeric)} gives the sensitivity; head one column Aeff/Tsys or SEFD, "
             "or two Aeff and Tsys"
         )
     return table.whole(columns[0], "m2/K")

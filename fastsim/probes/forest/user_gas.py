@@ -4,7 +4,7 @@ import hashlib
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +12,12 @@ import numpy as np
 from fastsim.cache import build_once, shared_array
 from fastsim.errors import InputError
 from fastsim.probes.base import Rows
-from fastsim.probes.forest.gas import Gas, GasSource
-from fastsim.probes.forest.gas_files import GasFile, is_gas_file, read_gas
-from fastsim.probes.forest.recipe import ForestRecipe
+from fastsim.probes.forest.gas import Gas, GasFile, GasSource
+from fastsim.probes.forest.gas_files import is_gas_file, read_gas
+from fastsim.probes.forest.recipe import BUILT_IN_REDSHIFT, ForestRecipe, Igm
+from fastsim.progress import say
 
+_SAME_REDSHIFT = 0.01
 _NEUTRAL = 0.9  # of a file's largest neutral fraction, which X-rays hold below 1
 
 
@@ -26,7 +28,7 @@ def _held_out(gas: GasFile, every: int) -> np.ndarray:
     A whole box gives a slab instead, since its neighbouring skewers are near copies.
     """
     held = np.array([zlib.crc32(density) % every == 0 for density in gas.fields[0]])
-    if gas.is_box or held.all() or not held.any():
+    if gas.box_side or held.all() or not held.any():
         held = np.arange(len(held)) >= len(held) - max(1, len(held) // every)
     return held
 
@@ -40,6 +42,9 @@ def _neutral_temperature_k(gas: GasFile) -> float:
 def _digest(gas: GasFile) -> str:
     digest = hashlib.sha256(repr((gas.cell_kms, gas.redshift, gas.x_hi, gas.log_fx, gas.depth_k)).encode())
     digest.update(gas.fields.data)
+    # A box is known by its other fields, as it is in the stored models that must not be scored on their own skewers.
+    if gas.gas_over_spin is not None and not gas.box_side:
+        digest.update(gas.gas_over_spin.tobytes())
     return digest.hexdigest()[:24]
 
 
@@ -50,17 +55,31 @@ class _Model:
     params: tuple[float, float]
     skewers: int
     training_skewers: int
-    held_out_every: int
+    held_out_bits: np.ndarray  # packed, since every worker is sent a copy
+    box_lines: np.ndarray | None
+    box_side: int
 
-    def _sorted_fields(self) -> np.ndarray:
+    @cached_property
+    def training_first(self) -> np.ndarray:
+        """The skewers' numbers, with the held-out ones last."""
+        return np.argsort(np.unpackbits(self.held_out_bits, count=self.skewers), kind="stable")
+
+    def places_in_file(self, skewers: np.ndarray) -> np.ndarray:
+        """For a box, i x side + j of the skewer at [i, j]."""
+        if self.box_lines is None:
+            return skewers
+        i, j = np.divmod(skewers, len(self.box_lines))
+        return self.box_lines[i] * self.box_side + self.box_lines[j]
+
+    def _fields(self) -> np.ndarray:
         gas = read_gas(self.path)
         if _digest(gas) != self.digest:
             raise InputError(f"{self.path}: the file changed during the run")
-        return gas.fields.take(np.argsort(_held_out(gas, self.held_out_every), kind="stable"), axis=1)
+        return gas.absorbing_fields()
 
     def unpacked(self, scratch: Path) -> tuple[Path, Callable[[], np.ndarray]]:
-        """Where workers map the fields, training skewers first, and how to make them."""
-        return scratch / f"gas-{self.digest}-{self.held_out_every}.npy", self._sorted_fields
+        """Where workers map the fields, and how to make them."""
+        return scratch / f"gas-{self.digest}.npy", self._fields
 
 
 def _list_files(source: Path) -> list[Path]:
@@ -96,13 +115,20 @@ class UserGas(GasSource):
                 if not low - 1e-3 <= value <= high + 1e-3:
                     raise InputError(f"{path}: {name} is {value:g}, outside [{low:g}, {high:g}]; widen priors.{name}")
             held = _held_out(gas, recipe.held_out_every)
-            self.models.append(
-                _Model(path, _digest(gas), (gas.x_hi, gas.log_fx), len(held), int((~held).sum()), recipe.held_out_every)
-            )
+            split = len(held), int((~held).sum()), np.packbits(held)
+            self.models.append(_Model(path, _digest(gas), (gas.x_hi, gas.log_fx), *split, gas.box_lines, gas.box_side))
             table.append((gas.x_hi, gas.log_fx, _neutral_temperature_k(gas)))
             self.scratch_bytes += gas.fields.nbytes
             self.memory_bytes = max(self.memory_bytes, 3 * gas.fields.nbytes)
         self.table = np.array(table)
+        if recipe.igm.redshift != BUILT_IN_REDSHIFT and abs(recipe.igm.redshift - self.redshift) > _SAME_REDSHIFT:
+            raise InputError(
+                f"igm.redshift is {recipe.igm.redshift:g}, and the gas of igm.source is at {self.redshift:g}; "
+                "correct it, or leave it out"
+            )
+        used = {"source", "redshift", *["cosmology"] * (gas.depth_k is None)}
+        if unused := [key for key, usual in Igm() if getattr(recipe.igm, key) != usual and key not in used]:
+            say(f"Not used, since the gas comes from igm.source: {', '.join(f'igm.{key}' for key in unused)}.")
         self.input_digest = " ".join(model.digest for model in self.models)
 
     def parameters(self, groups: np.ndarray, unit: np.ndarray, given: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -123,6 +149,9 @@ class UserGas(GasSource):
         gas = np.empty((4, *skewers.shape, self.cells), np.float32)
         starts = np.flatnonzero(np.diff(turn, prepend=-1))
         for start, stop in zip(starts, [*starts[1:], len(turn)], strict=True):
-            for field, out in zip(shared_array(*self.models[turn[start]].unpacked(scratch)), gas, strict=True):
-                field.take(skewers[start:stop], axis=0, out=out[start:stop], mode="clip")
+            model = self.models[turn[start]]
+            taken = model.training_first[skewers[start:stop]]
+            for field, out in zip(shared_array(*model.unpacked(scratch)), gas, strict=True):
+                field.take(taken, axis=0, out=out[start:stop], mode="clip")
+            skewers[start:stop] = model.places_in_file(taken)
         return tuple(gas.reshape(4, len(chance), -1)), skewers + (turn[:, None] << 32)

@@ -7,13 +7,13 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastsim.errors import InputError
+from fastsim.errors import InputError, check_count
 from fastsim.kernels.padding import pad
 from fastsim.observations.units import plain_numbers
 from fastsim.probes.global_signal import physics
 from fastsim.probes.global_signal.kernels import fill_signal, fill_spectrum, fill_trough
 from fastsim.probes.global_signal.recipe import FOREGROUND_PARAMETERS, TANH_PARAMETERS, GlobalRecipe
-from fastsim.probes.global_signal.systematics import log_polynomial_terms, sky_terms
+from fastsim.probes.global_signal.systematics import log_polynomial_terms, radiometer_fraction, sky_terms
 
 _PARAMETERS = TANH_PARAMETERS | FOREGROUND_PARAMETERS
 _RANGES = [parameter.limits for parameter in _PARAMETERS.values()]
@@ -116,11 +116,11 @@ def global_spectrum(
     With `hours`, radiometer noise is added, for channels as wide as their spacing.
     """
     channels, table = band(frequency_mhz), _columns(params, _PARAMETERS)
-    noise_fraction = 0.0
+    noise_fraction, seed = 0.0, check_count("the seed", seed, 0, 2**63 - 1)
     if (hours := plain_numbers(hours, "hours")) is not None:
         if not (hours > 0 and channels.width_hz):
             raise InputError("noise needs hours above 0 and evenly spaced frequency_mhz")
-        noise_fraction = float(channels.width_hz * hours * 3600) ** -0.5
+        noise_fraction = radiometer_fraction(channels.width_hz, hours)
     out = np.empty((len(table), len(channels.frequency_mhz)))
     for first in range(0, len(table), 64):  # the signal stays in the CPU's cache
         rows = slice(first, first + 64)

@@ -26,7 +26,7 @@ class GlobalProbe(Probe):
     def __init__(self, recipe: GlobalRecipe, seed: int) -> None:
         self.recipe, self.seed, self.is_random = recipe, seed, recipe.noise
         frequency_mhz, channel_mhz = np.linspace(*recipe.band_mhz, recipe.channels, retstep=True)
-        self.noise_fraction = float(channel_mhz * 1e6 * recipe.hours * 3600) ** -0.5 if recipe.noise else 0.0
+        self.noise_fraction = systematics.radiometer_fraction(channel_mhz * 1e6, recipe.hours) if recipe.noise else 0.0
         self.axes = {"frequency_mhz": Axis(frequency_mhz, "MHz")}
         self.row_seconds = 6e-9 * recipe.channels * len(recipe.array_names())
         spectrum_dtype = "float32" if self.noise_fraction >= _LEAST_FLOAT32_NOISE else "float64"

@@ -1,10 +1,11 @@
-"""Per-channel shapes of the foregrounds, the ionosphere and the beam."""
+"""Per-channel shapes of the foregrounds, the ionosphere and the beam, and the noise."""
 
 import numpy as np
 
 from fastsim.kernels.padding import pad
 from fastsim.observations.columns import Table, listed, matching, only_column, without
 from fastsim.observations.units import PURE
+from fastsim.probes.base import check_noise_level
 from fastsim.probes.global_signal.physics import FOREGROUND_PIVOT_MHZ
 
 BeamTable = tuple[tuple[float, float], ...]  # (MHz, chromaticity factor)
@@ -16,6 +17,13 @@ _NOT_A_FACTOR = r"fwhm|width|solid|angle|(?<![a-z])dbi?(?![a-z])|err|sigma"
 _FACTOR_LIMITS = (0.2, 5)  # it is the sky through the beam, over the same at a reference frequency
 _EARTH_KM = 6371.0
 _ZENITH_ANGLES = (np.arange(360) + 0.5) / 360 * np.pi / 2
+
+
+def radiometer_fraction(channel_hz: float, hours: float) -> float:
+    """The rms noise of a channel, over the sky's temperature."""
+    fraction = max(float(channel_hz * hours * 3600), 1e-300) ** -0.5
+    check_noise_level(fraction, "the sky", "hours")
+    return fraction
 
 
 def log_polynomial_terms(frequency_mhz: np.ndarray, order: int) -> np.ndarray:
@@ -58,6 +66,7 @@ def gaussian_chromaticity(frequency_mhz: np.ndarray, fwhm_deg: float, contrast: 
 def chromaticity_factor(table: Table) -> np.ndarray:
     """The factor in a user's table, less its frequencies."""
     columns = without(table.columns, matching(table.columns, _NOT_A_FACTOR))
+    columns = [column for column in columns if not column.labels] or columns
     column = only_column(matching(columns, "factor|chrom|^c$") or matching(columns, "beam") or columns, "the factor")
     if not column:
         raise ValueError(f"it needs a column of the chromaticity factor, and has only {listed(table.columns)}")

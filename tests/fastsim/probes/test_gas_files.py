@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import fastsim
+from fastsim.probes.forest import coeval_boxes
 from fastsim.probes.forest.gas_files import read_gas
-from tests.helpers import ROOT, make, toy_gas, write_skewers
+from tests.helpers import REFERENCE, ROOT, make, needs_reference, toy_gas, write_skewers
 
 # Coeval.save of 21cmFAST 3.3.1: scripts/run_21cmfast.py --cells 16 --box-mpc 16 --log-fx -2 --zeta 10,
 # less its initial conditions and global settings.
@@ -45,6 +46,86 @@ def test_a_real_coeval_box(tmp_path):
     assert data["absorption"][:].mean() == pytest.approx(0.15595 * np.mean(density * neutral / temperature_k), rel=0.25)
     held = data["held_out"][:] == 1
     assert data["skewers"][held].min() > data["skewers"][~held].max()
+
+
+def as_version_4(path, **sizes):
+    """The same box in the layout of 21cmFAST 4.1.1."""
+    names = {"xH_box": "neutral_fraction", "Tk_box": "kinetic_temp_neutral", "Ts_box": "spin_temperature"}
+    names |= {"temp_kinetic_all_gas": "kinetic_temperature", "velocity": "velocity_z"}
+    with h5py.File(COEVAL) as old, h5py.File(path, "w") as new:
+        for structure in "PerturbedField", "IonizedBox", "TsBox":
+            for name, field in old[structure].items():
+                new[f"{structure}/OutputFields/{names.get(name, name)}"] = field[()]
+        new["PerturbedField"].attrs["redshift"] = 6.0
+        for name in "cosmo_params", "astro_params":
+            old.copy(name, new, f"PerturbedField/InputParameters/{name}")
+        new.create_group("PerturbedField/InputParameters/simulation_options").attrs.update(sizes, HII_DIM=16)
+    return path
+
+
+@pytest.mark.parametrize(("sizes", "cell_mpc"), [({"BOX_LEN": 16.0}, 1), ({"LOWRES_CELL_SIZE_MPC": 2.0}, 2), ({}, 1.5)])
+def test_a_box_of_version_4_is_that_of_version_3(tmp_path, sizes, cell_mpc):
+    old, new = read_gas(COEVAL), read_gas(as_version_4(tmp_path / "v4.h5", **sizes))
+    np.testing.assert_array_equal(new.absorbing_fields(), old.absorbing_fields())
+    assert (new.cell_kms, new.log_fx, new.depth_k) == pytest.approx((cell_mpc * old.cell_kms, old.log_fx, old.depth_k))
+
+
+@pytest.mark.parametrize("version", [3, 4, "skewers"])
+def test_the_optical_depth_follows_the_spin_temperature(tmp_path, version):
+    def mean_absorption(factor):
+        path = tmp_path / f"{factor}.h5"
+        if version == "skewers":
+            write_skewers(path, gas := toy_gas(20, 256, 200))
+        else:
+            shutil.copy(COEVAL, path) if version == 3 else as_version_4(path, BOX_LEN=16.0)
+        with h5py.File(path, "r+") as file:
+            if version == "skewers":
+                file["spin_temperature_k"] = factor * gas[2]
+            else:
+                file["TsBox/Ts_box" if version == 3 else "TsBox/OutputFields/spin_temperature"][...] *= factor
+        return make("forest", tmp_path / str(factor), 100, igm__source=path, arrays="absorption")["absorption"][
+            :
+        ].mean()
+
+    assert mean_absorption(1) / mean_absorption(2) == pytest.approx(2, rel=0.01)
+
+
+@needs_reference
+def test_a_real_box_of_version_4_has_its_own_optical_depth(tmp_path):
+    path = REFERENCE / "coeval_v4_z9.6.h5"
+    data = make("forest", tmp_path, 400, igm__source=path, telescope="SKA1-low", channels=1000)
+    with h5py.File(path) as file:
+        expected = 1 - np.exp(-file["BrightnessTemp/OutputFields/tau_21"][()])
+    assert data["absorption"][:].mean() == pytest.approx(expected.mean(), rel=0.02)
+    assert data.recipe.igm.redshift == 9.58
+    with pytest.raises(fastsim.InputError, match="light cone"):
+        read_gas(REFERENCE / "lightcone_v4.h5")
+
+
+def test_a_light_cone_is_refused_by_name(tmp_path):
+    with h5py.File(tmp_path / "cone.h5", "w") as file:
+        file["lightcones/density"] = np.zeros((4, 4, 20))
+    with pytest.raises(fastsim.InputError, match="light cone"):
+        read_gas(tmp_path / "cone.h5")
+
+
+def test_skewers_are_numbered_as_in_the_file_and_the_recipe_has_its_redshift(tmp_path):
+    gas = toy_gas(60, 256)
+    path = write_skewers(tmp_path / "s.h5", gas, redshift=7.0)
+    data = make("forest", tmp_path / "d", 200, igm__source=path, channels=200)
+    grid = {"cell_kms": 19.5, "redshift": 7, "frequency_mhz": data["frequency_mhz"]}
+    expected = fastsim.forest_absorption(*(field[data["skewers"][:, 0]] for field in gas), **grid)
+    np.testing.assert_allclose(data["absorption"][:], expected, atol=1e-7)
+    assert data.recipe.igm.redshift == 7
+    assert len(fastsim.generate("forest", tmp_path / "d", 210, settings={"igm.source": path, "channels": 200})) == 210
+    with pytest.raises(fastsim.InputError, match=r"igm\.redshift is 8, and the gas .* is at 7"):
+        make("forest", tmp_path / "e", 10, igm__source=path, igm__redshift=8)
+
+
+def test_the_skewers_of_a_thinned_box_are_numbered_as_in_the_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(coeval_boxes, "_MOST_SKEWERS", 8)
+    i, j = np.divmod(make("forest", tmp_path, 300, igm__source=COEVAL, arrays="skewers")["skewers"][:], 16)
+    assert set(i.ravel()) == set(j.ravel()) == set(range(0, 16, 2))
 
 
 def test_a_box_without_heating_is_refused(tmp_path):

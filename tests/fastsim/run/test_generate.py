@@ -81,7 +81,7 @@ def test_copies_of_a_noise_free_row_are_on_one_side(tmp_path):
         ({"rows": 4 * 10**9, "settings": {"channels": 4096}}, "limit|disk"),
         ({"seed": -1}, "seed"),
         ({"workers": 0}, "workers"),
-        ({"params": {"Jz0": [10]}}, "did you mean J_z0"),
+        ({"params": {"J_z": [10]}}, "did you mean J_z0"),
         ({"params": {"J_z0": [10, 99]}}, "J_z0 is 99 at entry 1"),
         ({"params": {"J_z0": [10, 11]}, "rows": 1}, "cannot cover"),
     ],

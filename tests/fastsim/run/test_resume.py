@@ -215,10 +215,10 @@ def test_ctrl_c_stops_a_job_in_this_process(tmp_path, global_data, monkeypatch):
 def test_a_failed_sync_in_the_background_loses_no_error(tmp_path, monkeypatch):
     def fail_off_the_writing_thread(descriptor):
         if threading.current_thread() is not threading.main_thread():
-            raise OSError(errno.EIO, "the disk failed")
+            raise OSError(errno.EIO, "")
 
     monkeypatch.setattr(os, "fsync", fail_off_the_writing_thread)
-    with pytest.raises(OSError, match="the disk failed"):
+    with pytest.raises(OSError, match=r"Input/output error.*shards"):
         make("global", tmp_path, 1000)
     assert not list(tmp_path.glob("shards/*"))
 
