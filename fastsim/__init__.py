@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from fastsim.lazy import lazy_names
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __getattr__, __all__ = lazy_names(
     __name__,

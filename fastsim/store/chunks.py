@@ -1,5 +1,6 @@
 """Rows into and out of the chunks of one HDF5 array, each of which ends with its checksum."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
@@ -23,10 +24,11 @@ def compiled_checksum() -> Callable[[np.ndarray], int]:
 
 
 class Chunks:
-    def __init__(self, dataset: h5py.Dataset, checksum: Callable[[np.ndarray], int]) -> None:
-        self._id, self._rows = dataset.id, dataset.chunks[0]
-        self._raw = np.empty(dataset.dtype.itemsize * int(np.prod(dataset.chunks)) + 4, np.uint8)
-        self._values = self._raw[:-4].view(dataset.dtype).reshape(dataset.chunks)
+    def __init__(self, dataset: h5py.h5d.DatasetID, checksum: Callable[[np.ndarray], int]) -> None:
+        shape, dtype = dataset.get_create_plist().get_chunk(), dataset.dtype
+        self._id, self._rows = dataset, shape[0]
+        self._raw = np.empty(dtype.itemsize * math.prod(shape) + 4, np.uint8)
+        self._values = self._raw[:-4].view(dtype).reshape(shape)
         self._sum, self._checksum = partial(checksum, self._raw[:-4]), self._raw[-4:].view("<u4")
 
     def write(self, start: int, rows: np.ndarray) -> None:
@@ -52,11 +54,12 @@ def blank_chunks(
     dataset: h5py.h5d.DatasetID, chunk_rows: int, start: int, out: np.ndarray
 ) -> Iterator[tuple[int, int]]:
     """The first row and the byte of each chunk under `out` that is all 0x00 or all 0xFF: both pass their checksum."""
-    stored, blank = out.reshape(len(out), -1).view(f"u{out.itemsize}"), (0, 256**out.itemsize - 1)
-    for first in range(start - start % chunk_rows, start + len(out), chunk_rows):
-        # A few values rule out nearly every chunk, and only the rest are read again with their checksums.
+    stored = out.reshape(len(out), -1).view(f"u{out.itemsize}")
+    firsts = np.arange(start - start % chunk_rows, start + len(out), chunk_rows)
+    # One value rules out nearly every chunk, and only the rest are read again with their checksums. 0xFF + 1 is 0.
+    for first in firsts[stored[np.maximum(firsts - start, 0), -1] + 1 <= 1].tolist():
         part = stored[max(first - start, 0) : first - start + chunk_rows]
-        if part.item(0) in blank and part.item(0) == part.item(-1) == part.item(part.size // 2) and not np.ptp(part):
+        if part.item(0) == part.item(-1) == part.item(part.size // 2) and not np.ptp(part):
             raw = dataset.read_direct_chunk(_corner(first, out))[1]
             if raw[0] in (0, 0xFF) and raw == raw[:1] * len(raw):
                 yield first, raw[0]

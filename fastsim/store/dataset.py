@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 
 from fastsim import designs
@@ -135,20 +136,20 @@ class Dataset:
             shard = manifest.shard(number)
             with open_shard(self.path, manifest, shard) as file:
                 for name in names:
-                    stored = file[name]
-                    read = Chunks(stored, checksum).read if checksum else partial(read_rows, stored.id)
+                    stored = h5py.h5d.open(file.id, name.encode())
+                    read = Chunks(stored, checksum).read if checksum else partial(read_rows, stored)
                     for start, count, place in runs:
                         read(start - shard.start, rows := out[name][place : place + count])
                         if self._has_hole(stored, name, shard, start, rows):
                             raise DamagedShardError(self.path, shard.name, "has a hole")
         return out
 
-    def _has_hole(self, stored: Any, name: str, shard: Shard, start: int, rows: np.ndarray) -> bool:
+    def _has_hole(self, stored: h5py.h5d.DatasetID, name: str, shard: Shard, start: int, rows: np.ndarray) -> bool:
         """Whether any of the `rows` that were read from `start` on is from a blank chunk that should hold data."""
         if name == "held_out" and not self.manifest.table:  # whose chunks are often zero, and quick to work out
             groups = np.arange(start, start + len(rows)) // self.group_size
             return bool((rows != designs.held_out(self.seed, groups, self.recipe.held_out_every)).any())
-        for first, byte in blank_chunks(stored.id, self.chunk_rows, start - shard.start, rows):
+        for first, byte in blank_chunks(stored, self.chunk_rows, start - shard.start, rows):
             from fastsim.run.blanks import should_be_zero
 
             first += shard.start

@@ -68,7 +68,7 @@ def write_shard(folder: Path, manifest: Manifest, shard: Shard, blocks: Iterable
                     name, (rows, *array.shape), array.dtype, chunks=(chunk_rows, *array.shape), fletcher32=True
                 )
                 describe(dataset, array)
-                chunks[name] = Chunks(dataset, checksum)
+                chunks[name] = Chunks(dataset.id, checksum)
             for start, block in zip(range(0, rows, chunk_rows), blocks, strict=True):
                 for name, values in block.items():
                     chunks[name].write(start, values)

@@ -76,7 +76,8 @@ class ForestRecipe(Recipe):
         "realistic", description="realistic has the faults of [systematics]; ideal has white noise of a known level."
     )
     telescope: str | Sensitivity = Field(
-        "uGMRT", description="uGMRT, SKA1-low, SKA2, LOFAR, or a table of MHz and A_eff/T_sys in m^2/K."
+        "uGMRT",
+        description="uGMRT, SKA1-low, SKA2, LOFAR, or a table of MHz and A_eff/T_sys in m^2/K; a file may give the SEFD.",
     )
     hours: Number = Field(50, gt=0, le=1e7, description="Integration time on each source.")
     polarisations: Count = Field(2, ge=1, le=2, description="Polarisations that are averaged.")

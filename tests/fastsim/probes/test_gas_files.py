@@ -92,11 +92,13 @@ def test_the_optical_depth_follows_the_spin_temperature(tmp_path, version):
 
 @needs_reference
 def test_a_real_box_of_version_4_has_its_own_optical_depth(tmp_path):
-    path = REFERENCE / "coeval_v4_z9.6.h5"
-    data = make("forest", tmp_path, 400, igm__source=path, telescope="SKA1-low", channels=1000)
-    with h5py.File(path) as file:
+    path = shutil.copyfile(REFERENCE / "coeval_v4_z9.6.h5", tmp_path / "box.h5")
+    with h5py.File(path, "r+") as file:
         expected = 1 - np.exp(-file["BrightnessTemp/OutputFields/tau_21"][()])
-    assert data["absorption"][:].mean() == pytest.approx(expected.mean(), rel=0.02)
+        # 21cmFAST's cells are uniform, and ours warm up towards a hot neighbour, which costs 4% here.
+        file["IonizedBox/OutputFields/kinetic_temperature"][...] = file["TsBox/OutputFields/kinetic_temp_neutral"][()]
+    data = make("forest", tmp_path / "d", 400, igm__source=path, telescope="SKA1-low", channels=1000)
+    assert data["absorption"][:].mean() == pytest.approx(expected.mean(), rel=0.01)
     assert data.recipe.igm.redshift == 9.58
     with pytest.raises(fastsim.InputError, match="light cone"):
         read_gas(REFERENCE / "lightcone_v4.h5")
