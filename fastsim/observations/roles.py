@@ -14,11 +14,14 @@ from fastsim.observations.units import without_brackets
 VARIANCE = r"(?<![a-z])var(iance)?(?![a-z])"
 _WEIGHT = r"weight|^wt?s?\d*$|^wgt|valid|good|unflag|(?<![a-z])i(nv(erse)?)?[ _]?var"
 _FLAG = r"(?<!un)flag|(^|_)mask|^bad|^rfi$"
-_ERROR = rf"err|uncert|(?<![a-z])(unc|sig|sigma|rms|noise|std|stdd?ev)(?![a-z])|^e_|^d_?[tsf](\b|_)|σ|±|{VARIANCE}"  # noqa: RUF001
+_ERROR = (
+    rf"err|uncert|(?<![a-z])(unc|sig|sigma|rms|noise|std|stdd?ev)(?![a-z])|^e_|^d_?(t_?b?|s|f)(\b|_)|σ|±|{VARIANCE}"  # noqa: RUF001
+)
 _OF_A_FIT = r"res|model|fit"
+_NOT_INTENSITY = r"^(stokes[ _]?)?[quv](\b|_)|^imag|^phase|^snr"
 _DERIVED = rf"{_OF_A_FIT}|err|unc|sig(?!nal|ht)|rms|noise|std|foreground|continuum|^chan|index|width|^z$|redshift|^wave"
 _VELOCITY = r"^vel|^v(rad|opt|lsr)?(\b|_)|km/s"
-_NOT_FREQUENCY = rf"{_VELOCITY}|^chan|^ch$|index|^(i|n|id|row|bin|pixel)$|^unnamed|^time|^lst"
+_NOT_FREQUENCY = rf"{_VELOCITY}|^chan|^ch$|index|^((?-i:i)|n|id|row|bin|pixel)$|^unnamed|^time|^lst"
 _OFF_SOURCE = r"(?<![a-z])(off(?!set)|blank)"
 # In order of preference.
 _OBSERVED = (
@@ -31,7 +34,7 @@ _MOST_REDSHIFT = 50  # an axis without a name that stays below this may be one
 _SAME_SLOPE = 0.25
 _ERRORS_WITHIN = 5  # times the scatter of their spectrum
 _SMOOTH_ERRORS = 0.2  # of that scatter: their own is less, where a second sightline's is alike
-_UNLIKE_NOISE = 100  # no two sightlines of one file differ this much
+_UNLIKE_NOISE = 20  # more than sightlines of one file are likely to differ
 
 
 @dataclass(frozen=True)
@@ -86,26 +89,38 @@ def _starts_with_axis(rows: np.ndarray) -> bool:
     return not abs(second - first) < _SAME_SLOPE * abs(first)
 
 
+def _is_numbered(rows: np.ndarray) -> bool:
+    """Whether the channels' numbers come before their frequencies."""
+    return len(rows) > 2 and rows[0, 0] in (0, 1) and (np.diff(rows[0]) == 1).all() and _starts_with_axis(rows[1:])
+
+
 def _named_grid(grid: np.ndarray, has_frequency_unit: bool) -> list[Column]:
     """Frequency, then values, each perhaps with its errors. A column of 0 and 1 holds weights, and ends the values."""
     rows = np.atleast_2d(grid)
-    is_upright = _starts_with_axis(rows.T) and (rows.shape[1] < len(rows) or not _starts_with_axis(rows))
+    is_upright = (_starts_with_axis(rows.T) or _is_numbered(rows.T)) and (
+        rows.shape[1] < len(rows) or not _starts_with_axis(rows)
+    )
     rows = rows.T if rows.shape[1] < LEAST_CHANNELS or is_upright else rows
+    rows = rows[1:] if _is_numbered(rows) else rows
     if not _starts_with_axis(rows):
         if len(rows) > 1 and (np.diff(rows[0]) >= 0).mean() > 0.9 and not (np.diff(rows[1]) >= 0).mean() > 0.9:
             return [Column("frequency", rows[0].copy), Column("spectrum", rows[1:].copy)]  # a faulty axis
         return [Column("spectrum", lambda: rows)]
+    if not is_even(rows[0]) and looks_like_axis(rows[1]) and is_even(rows[1]):
+        raise ValueError("its second column looks more like frequencies than its first; add a header")
     if not has_frequency_unit and _could_be_redshift(rows[0], rows[1]):
         raise ValueError("its first column could be in MHz or a redshift; add a header, or --frequency-unit MHz or z")
-    columns, role = [Column("frequency", rows[0].copy)], "column"
+    columns, role, spectrum = [Column("frequency", rows[0].copy)], "column", None
     for number, values in enumerate(rows[1:], 2):
         own = role
         if role == "column" and np.isin(values, (0, 1)).all():
             if values.mean() < 0.5:
                 raise ValueError(f"column {number} could hold weights or flags; add a header that names it")
             own, role = "weight", "derived fit" if number > 2 else role
-        elif columns[-1].heading.startswith("column") and _are_errors(values, rows[number - 2]):
-            own = "errors"
+        elif spectrum is not None and _are_errors(values, spectrum):
+            own, spectrum = "errors", None
+        elif role == "column":
+            spectrum = values
         columns.append(Column(f"{own} {number}", values.copy))
     return columns
 
@@ -134,7 +149,7 @@ def _wanted(columns: list[Column], wanted: str) -> list[Column]:
 
 
 def _observed(offered: list[Column], several: bool) -> list[Column]:
-    plain = without(offered, matching(offered, _DERIVED), matching(offered, _NOT_FREQUENCY))
+    plain = without(offered, matching(offered, _DERIVED), matching(offered, f"{_NOT_FREQUENCY}|{_NOT_INTENSITY}"))
     for pattern in _OBSERVED:
         if found := matching(plain, pattern):
             return found

@@ -71,6 +71,15 @@ def _described(lines: dict[int, str], width: int) -> dict[int, str]:
     return {n: match[2].strip() for n, match in found.items()} if is_whole else {}
 
 
+def _header_line(fitting: dict[int, list[str]]) -> int:
+    """Of the lines with a cell for each column, nearest first: the one that names an axis, and is not just units."""
+    named = [n for n, cells in fitting.items() if not all(is_usual(cell.strip("[]() ")) for cell in cells)]
+    with_axis = [
+        n for n in named if any(_AXIS_WORD.search(cell) and not is_usual(cell.strip("[]() ")) for cell in fitting[n])
+    ]
+    return (with_axis or named or list(fitting))[0]
+
+
 def find_headings(above: dict[int, str], separator: str, width: int) -> tuple[list[str], list[int]]:
     """The `width` headings among the lines above the rows, and the lines that gave them. Both may be empty."""
     lines = {n: above[n] for n in list(above)[-_MOST_LINES:] if above[n].strip(" \t-=+|:,;#")}
@@ -82,16 +91,14 @@ def find_headings(above: dict[int, str], separator: str, width: int) -> tuple[li
         for n, ways in readings.items()
         if (found := [cells for cells in ways if len(cells) == width and not count_numbers(cells)])
     }
-    last = next(iter(readings), 0)
-    if header := next((n for n in fitting if n != last), None):
-        for units in (cells for cells in readings[last] if is_units_row(cells)):
-            is_axis_named = any(map(_AXIS_WORD.search, fitting[header]))
-            if (is_axis_named or all(is_usual(u.strip("[]() ")) for u in units)) and (
-                headings := _with_units(fitting[header], units)
-            ):
-                return headings, [header, last]
     if fitting:
-        return next((cells, [n]) for n, cells in fitting.items())
+        header = _header_line(fitting)
+        for n in (n for n in readings if n > header):
+            for units in filter(is_units_row, readings[n]):
+                if headings := _with_units(fitting[header], units):
+                    return headings, [header, n]
+        return fitting[header], [header]
+    last = next(iter(readings), 0)
     most = max(readings.get(last, [[]]), key=len)
     if 1 < len(most) < width and any(map(_AXIS_WORD.search, most)) and not count_numbers(most):
         thousands = ", and write numbers without a thousands separator" * (separator in ", ")

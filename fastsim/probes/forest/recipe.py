@@ -77,7 +77,7 @@ class ForestRecipe(Recipe):
     )
     telescope: str | Sensitivity = Field(
         "uGMRT",
-        description="uGMRT, SKA1-low, SKA2, LOFAR, or a table of MHz and A_eff/T_sys in m^2/K; a file may give the SEFD.",
+        description="uGMRT, SKA1-low, SKA2, LOFAR, a file, or pairs of MHz and A_eff/T_sys in m^2/K.",
     )
     hours: Number = Field(50, gt=0, le=1e7, description="Integration time on each source.")
     polarisations: Count = Field(2, ge=1, le=2, description="Polarisations that are averaged.")

@@ -30,6 +30,8 @@ def written(tmp_path, header, *columns, separator=" "):
         ("freq,T,weight\n(GHz),(mK),", ","),
         ("freq;T;weight\n[GHz];[mK];1", ";"),
         ("# freq T weight\n# GHz mK -\n# ---- --- ---", " "),
+        ("|freq|T|weight|\n|double|double|int|\n|GHz|mK| |\n|null|null|null|", " "),
+        ("# freq[GHz] T[mK] weight\n# from last night", " "),
         ("# Columns: freq_GHz T_mK weight", " "),
         ("# Column 1: frequency in GHz\n# Column 2: sky temperature in mK\n# Column 3: weight", " "),
         ("#  1 FREQ  Centre of the channel [GHz]\n#  2 TSKY  [mK]\n#  3 WEIGHT", " "),
@@ -99,6 +101,14 @@ def test_another_column_without_a_heading_is_refused_unless_one_is_chosen(tmp_pa
     np.testing.assert_allclose(fastsim.read_spectra(path, several=True, column="2").values, [FLUX])
 
 
+def test_channel_numbers_polarisation_and_errors_after_weights(tmp_path):
+    path = written(tmp_path, "", np.arange(len(FLUX)), FOREST_MHZ, FLUX, FLUX > 0, ERROR)
+    spectra = fastsim.read_spectra(path, several=True)
+    np.testing.assert_allclose([spectra.frequency_mhz, *spectra.values, *spectra.errors], [FOREST_MHZ, FLUX, ERROR])
+    path = written(tmp_path, "freq I Q U V", FOREST_MHZ, FLUX, *[FLUX - 56] * 3)
+    np.testing.assert_allclose(fastsim.read_spectra(path, several=True).values, [FLUX])
+
+
 def test_optical_depth_and_per_cent(tmp_path):
     for header, values in ("nu tau", -np.log(FLUX / 56)), ("nu absorption[%]", 100 * (1 - FLUX / 56)):
         spectra = fastsim.read_spectra(written(tmp_path, header, FOREST_MHZ, values), several=True)
@@ -135,6 +145,7 @@ def test_many_smooth_skies_are_not_taken_for_an_axis(tmp_path):
         ("freq [m/s],T", [NU, SKY], "no unit of frequency"),
         ("", [np.linspace(6, 30, 50), -np.sin(NU / 30)], "MHz or a redshift"),
         ("", [np.geomspace(50, 99, 50), SKY], "not evenly spaced in frequency: from 50 to 99 MHz"),
+        ("", [SKY, NU], "second column looks more like frequencies"),
         ("", [np.r_[NU[:20], NU[19:-1]], SKY], "line 21: 69 MHz comes twice"),
         ("freq,T", [np.where(NU == 55, np.nan, NU), SKY], "line 7: every channel needs a positive"),
         (",".join(f"c{i}" for i in range(300)), [NU] + [SKY] * 299, "'c8' and 291 more"),
