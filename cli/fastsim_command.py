@@ -8,8 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import fastsim
+from fastsim.progress import format_bytes, format_seconds, say
 
-from .running import DEFAULT_DATASETS, Commands, add_reading_options, print_table, reading_options, whole_number
+from .running import (
+    DEFAULT_DATASETS,
+    Commands,
+    add_reading_options,
+    print_table,
+    reading_options,
+    settings_of,
+    whole_number,
+)
 
 _SBATCH_OPTIONS = ("time", "partition", "account", "mem", "mem-per-cpu")
 
@@ -28,13 +37,13 @@ def _dataset_options(arguments: argparse.Namespace, recipe: str, out: Path | Non
     return {
         "recipe": recipe,
         "out": out or Path("data", Path(recipe).stem),
-        "settings": dict(map(fastsim.parse_setting, arguments.set)),
+        "settings": settings_of(arguments),
         **{name: getattr(arguments, name) for name in ("rows", "seed", "params", "shard_rows")},
     }
 
 
 def _print_estimate(options: dict[str, Any]) -> None:
-    cost, size = fastsim.estimate(**options), fastsim.format_bytes
+    cost, size = fastsim.estimate(**options), format_bytes
     too_little = ": not enough" * (cost.disk_bytes > cost.free_disk_bytes)
     print_table(
         [
@@ -42,7 +51,7 @@ def _print_estimate(options: dict[str, Any]) -> None:
             ("to write", f"{cost.rows:,} rows in {cost.shards:,} shards"),
             ("disk", f"{size(cost.disk_bytes)}, with {size(cost.free_disk_bytes)} free{too_little}"),
             ("memory", f"at most {size(cost.memory_bytes)} with {cost.workers} workers"),
-            ("time", f"about {fastsim.format_seconds(cost.seconds)}"),
+            ("time", f"about {format_seconds(cost.seconds)}"),
         ]
     )
 
@@ -64,15 +73,18 @@ def _generate(arguments: argparse.Namespace) -> None:
 
 def _verify(arguments: argparse.Namespace) -> None:
     if arguments.repair:
-        verdict = fastsim.repair(arguments.dataset, workers=arguments.workers, client=arguments.scheduler)
+        cluster = {"workers": arguments.workers, "client": arguments.scheduler}
+        found = fastsim.repair(arguments.dataset, settings=settings_of(arguments), **cluster)
+    elif arguments.set:
+        raise fastsim.InputError("--set gives your functions to --repair; checking a dataset needs none")
     else:
-        verdict = fastsim.verify(arguments.dataset)
-    for name, fault in verdict.faults.items():
+        found = fastsim.verify(arguments.dataset)
+    for name, fault in found.faults.items():
         print(f"{name} {fault}{': repaired' * arguments.repair}")
-    if not (verdict or arguments.repair):
+    if not (found or arguments.repair):
         cure = shlex.join(["fastsim", "verify", str(arguments.dataset), "--repair"])
         raise fastsim.InputError(f"{arguments.dataset} is not whole; rebuild what is listed with: {cure}")
-    print(f"{arguments.dataset}: {verdict.rows:,} rows in {verdict.shards:,} sound shards")
+    print(f"{arguments.dataset}: {found.rows:,} rows in {found.shards:,} sound shards")
 
 
 def _submit(arguments: argparse.Namespace) -> None:
@@ -81,14 +93,12 @@ def _submit(arguments: argparse.Namespace) -> None:
     sbatch_options = named + arguments.sbatch
     queued = fastsim.submit(**options, tasks=arguments.tasks, sbatch_options=sbatch_options, dry_run=arguments.dry_run)
     if not queued.finish_script:
-        fastsim.say(f"{options['out']} is already complete.")
+        say(f"{options['out']} is already complete.")
     elif arguments.dry_run:
         print(queued.task_script or queued.finish_script, end="")
-        fastsim.say(
-            f"\nGiven to: {shlex.join(['sbatch', *sbatch_options])}\nThen, to finish:\n\n{queued.finish_script}"
-        )
+        say(f"\nGiven to: {shlex.join(['sbatch', *sbatch_options])}\nThen, to finish:\n\n{queued.finish_script}")
     else:
-        fastsim.say(
+        say(
             f"Queued {len(queued.tasks)} tasks, with logs in {options['out']}/logs. This job then finishes the dataset:"
         )
         print(queued.finish_job)
@@ -100,39 +110,57 @@ def _add_cluster_options(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster instead")
 
 
+def _add_inputs(parser: argparse.ArgumentParser) -> None:
+    what = "your own function again, as in signal=FILE.py:function, or where your files now are"
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=what)
+
+
+def _task(arguments: argparse.Namespace) -> None:
+    from fastsim.run.array_tasks import run_task
+
+    run_task(arguments.dataset, arguments.task, arguments.tasks, settings_of(arguments))
+
+
+def _finish(arguments: argparse.Namespace) -> None:
+    from fastsim.run.array_tasks import finish_tasks
+
+    finish_tasks(arguments.dataset)
+
+
 def _recipe(arguments: argparse.Namespace) -> None:
     if arguments.name:
-        settings = dict(map(fastsim.parse_setting, arguments.set))
+        settings = settings_of(arguments)
         recipe = fastsim.load_recipe(arguments.name, settings)
         if arguments.like:
-            spectra = fastsim.read_spectra(
-                arguments.like, several=recipe.probe == "forest", **reading_options(arguments)
-            )
-            hours, recipe = recipe.hours, fastsim.recipe_like(recipe, spectra, keep=settings)
-            if recipe.hours != hours:
-                fastsim.say(
-                    f"hours = {recipe.hours:g} gives the noise that the file has; --set hours=H overrides that."
-                )
+            from fastsim.probes.registry import probe_named
+
+            several = probe_named(recipe.probe).joins_spectra
+            spectra = fastsim.read_spectra(arguments.like, several=several, **reading_options(arguments))
+            recipe = fastsim.recipe_like(recipe, spectra, keep=settings)
         print(fastsim.recipe_toml(recipe), end="")
     else:
-        print_table((name, description) for name, (description, _) in fastsim.BUILT_IN.items())
+        print_table(fastsim.built_in_recipes().items())
 
 
 def _plot(arguments: argparse.Namespace) -> None:
+    from fastsim.figures import free_figure_path
+
     data = fastsim.open(arguments.dataset)
-    fastsim.plot(data, figure := arguments.out or fastsim.free_figure_path(Path(f"{data.path.name}.png")))
+    fastsim.plot(data, figure := arguments.out or free_figure_path(Path(f"{data.path.name}.png")))
     print(figure)
 
 
 def _info(arguments: argparse.Namespace) -> None:
+    from fastsim.recipes.settings import differences
+
     data = fastsim.open(arguments.dataset)
     manifest, recipe = data.manifest, data.recipe
-    changes = fastsim.recipe_differences(fastsim.load_recipe(recipe.probe), recipe)
+    changes = differences(fastsim.load_recipe({"probe": recipe.probe}), recipe)
     print_table(
         [
             ("probe", recipe.probe),
             ("rows", f"{len(data):,} in {manifest.shard_count:,} shards"),
-            ("size", fastsim.format_bytes(len(data) * manifest.row_bytes)),
+            ("size", format_bytes(len(data) * manifest.row_bytes)),
             ("seed", data.seed),
             ("design", f"a table of {', '.join(manifest.table)}" if manifest.table else recipe.design),
             ("written by", f"fastsim21 {manifest.code_version}"),
@@ -177,6 +205,7 @@ def _parser() -> Commands:
     verify = parser.command("verify", _verify, "check every shard against its checksums")
     verify.add_argument("dataset", type=Path, metavar="DIR")
     verify.add_argument("--repair", action="store_true", help="rebuild the missing and damaged shards")
+    _add_inputs(verify)
     _add_cluster_options(verify)
 
     submit = parser.command("submit", _submit, "generate on SLURM as a job array; again, to repeat failed tasks")
@@ -190,13 +219,12 @@ def _parser() -> Commands:
     )
     submit.add_argument("--dry-run", action="store_true", help="only print the batch script")
 
-    task = parser.command(
-        "task", lambda a: fastsim.run_task(a.dataset, a.task, a.tasks), "run one task of submit's array", continues=True
-    )
+    task = parser.command("task", _task, "run one task of submit's array", continues=True)
     task.add_argument("dataset", type=Path, metavar="DIR")
     task.add_argument("--task", type=int, required=True)
     task.add_argument("--tasks", type=int, required=True)
-    finish = parser.command("finish", lambda a: fastsim.finish_tasks(a.dataset), "finish a dataset after those tasks")
+    _add_inputs(task)
+    finish = parser.command("finish", _finish, "finish a dataset after those tasks")
     finish.add_argument("dataset", type=Path, metavar="DIR")
     return parser
 

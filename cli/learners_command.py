@@ -9,9 +9,10 @@ from typing import Any
 
 import fastsim
 import learners
+from fastsim.progress import format_bytes, format_seconds, say
 
 from .observation_commands import add_observation_commands
-from .running import DEFAULT_DATASETS, Commands, draw, full_path, list_of, print_table, whole_number
+from .running import DEFAULT_DATASETS, Commands, draw, full_path, list_of, print_table, settings_of, whole_number
 
 
 def _add_memory(parser: argparse.ArgumentParser, memory: str = "1GB") -> None:
@@ -32,7 +33,7 @@ def _fit_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
     continuum = {"continuum": arguments.continuum} if arguments.continuum else {}
-    return dict(map(fastsim.parse_setting, arguments.set)) | continuum
+    return settings_of(arguments) | continuum
 
 
 def _number(value: float | None) -> str:
@@ -76,14 +77,13 @@ def _evaluate(arguments: argparse.Namespace) -> None:
         _print_scores(scores.as_dict())
     model = full_path(arguments.model)
     on = f"on-{full_path(arguments.dataset).name}" if arguments.dataset else "scores"
-    figure = arguments.figure or fastsim.free_figure_path(model.with_name(f"{model.name}-{on}.png"))
-    draw(partial(learners.plot_scores, scores), figure)
+    draw(partial(learners.plot_scores, scores), arguments.figure, model.with_name(f"{model.name}-{on}.png"))
 
 
 def _models(arguments: argparse.Namespace) -> None:
-    for probe, methods in learners.MODELS.items():
+    for probe, models in learners.list_models().items():
         print(f"{probe}:")
-        print_table((" ", name, method.summary) for name, method in methods.items())
+        print_table((" ", name, summary) for name, summary in models.items())
 
 
 def _tune(arguments: argparse.Namespace) -> None:
@@ -104,7 +104,7 @@ def _tune(arguments: argparse.Namespace) -> None:
 
 def _compare(arguments: argparse.Namespace) -> None:
     out = arguments.out or Path("models", f"{full_path(arguments.dataset).name}-comparison")
-    options = _fit_options(arguments) | {
+    options: dict[str, Any] = _fit_options(arguments) | {
         "rows": arguments.rows,
         "test": arguments.test,
         "settings": _settings(arguments),
@@ -121,21 +121,23 @@ def _compare(arguments: argparse.Namespace) -> None:
                     s["model"],
                     f"{s['rows']:,}",
                     *map(_number, s[score].values()),
-                    fastsim.format_seconds(s["seconds"]),
-                    fastsim.format_bytes(s["peak_bytes"]),
+                    format_seconds(s["seconds"]),
+                    format_bytes(s["peak_bytes"]),
                 ]
                 for s in summaries
             )
             print_table([header, *rows])
             print()
-    fastsim.say(f"Figures: {', '.join(map(str, learners.plot_comparison(results, out)))}")
+    draw(partial(learners.plot_predictions, results), None, out / "predictions.png")
+    if len({result.rows for result in results}) > 1:
+        draw(partial(learners.plot_learning_curves, results), None, out / "learning-curves.png")
 
 
 def _reproduce(arguments: argparse.Namespace) -> None:
     size = "quick" if arguments.quick else arguments.size
     out = arguments.out or Path("reproduction", arguments.paper + "-quick" * (size == "quick"))
     print(getattr(learners, f"reproduce_{arguments.paper}")(out, size, **_fit_options(arguments)))
-    fastsim.say(f"The report and figures are in {out}.")
+    say(f"The report and figures are in {out}.")
 
 
 def _add_model_options(parser: argparse.ArgumentParser) -> None:

@@ -8,12 +8,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import fastsim
 import learners
+from fastsim.files import LOCK, claimed
+from fastsim.progress import say
 
-from .running import Commands, add_reading_options, draw, full_path, list_of, print_table, reading_options, whole_number
+from .running import (
+    Commands,
+    add_reading_options,
+    draw,
+    full_path,
+    list_of,
+    print_table,
+    reading_options,
+    settings_of,
+    whole_number,
+)
 
 _CHAIN = "chain.h5"
 
@@ -36,34 +47,30 @@ def _new_folder(wanted: Path | None, default: Path) -> Iterator[Path]:
     is_new = not (wanted and wanted.exists())
 
     def check_empty() -> None:
-        if folder.is_file() or (folder.is_dir() and any(path.name != fastsim.LOCK for path in folder.iterdir())):
+        if folder.is_file() or (folder.is_dir() and any(path.name != LOCK for path in folder.iterdir())):
             raise fastsim.InputError(f"{folder} is not empty; choose a new folder")
 
     check_empty()
-    with fastsim.claimed(folder):
+    with claimed(folder):
         try:
             check_empty()  # another run may have come between
             yield folder
         except KeyboardInterrupt:
             if (folder / _CHAIN).exists():
-                fastsim.say(f"The chain so far is in {folder / _CHAIN}. A new run starts afresh, in another folder.")
+                say(f"The chain so far is in {folder / _CHAIN}. A new run starts afresh, in another folder.")
             raise
         finally:
-            (folder / fastsim.LOCK).unlink()
+            (folder / LOCK).unlink()
             if is_new:
                 with suppress(OSError):
                     folder.rmdir()
 
 
 def _sample(arguments: argparse.Namespace) -> None:
-    source = arguments.source
-    if arguments.set and Path(source).is_dir():
-        raise fastsim.InputError("--set changes a recipe, and a model keeps the one that it was trained on")
-    if arguments.set:
-        source = fastsim.load_recipe(source, dict(map(fastsim.parse_setting, arguments.set)))
     options = {name: getattr(arguments, name) for name in ("samples", "max_seconds", "seed")}
+    options |= reading_options(arguments) | {"settings": settings_of(arguments)}
     with _new_folder(arguments.out, Path("chains", full_path(arguments.file).stem)) as out:
-        chain = learners.sample_file(source, arguments.file, reading_options(arguments), save=out / _CHAIN, **options)
+        chain = learners.sample_file(arguments.source, arguments.file, save=out / _CHAIN, **options)
     summary = chain.as_dict()
     if arguments.json:
         print(json.dumps(summary, indent=1))
@@ -76,11 +83,13 @@ def _sample(arguments: argparse.Namespace) -> None:
         print_table([["parameter", *columns], *rows])
         print_table((name, f"{value:.4g}" if isinstance(value, float) else value) for name, value in summary.items())
     if not chain.converged:
-        fastsim.say("Not converged: do not trust these numbers. A larger --max-seconds runs longer.")
-    fastsim.say(f"Saved: {', '.join(map(str, [out / _CHAIN, *learners.plot_chain(chain, out)]))}")
+        say("Not converged: do not trust these numbers. A larger --max-seconds runs longer.")
+    say(f"Chain: {out / _CHAIN}")
+    draw(partial(learners.plot_corner, chain), None, out / "corner.png")
+    draw(partial(learners.plot_signal, chain), None, out / "signal.png")
 
 
-def _print_answer(answer: Any) -> None:
+def _print_answer(answer: "learners.Answer") -> None:
     print(answer.name)
     columns = [key for key in next(iter(answer.values.values())) if key != "median"]
     rows = ([name, *(f"{row[key]:.6g}" for key in columns)] for name, row in answer.values.items())
@@ -109,8 +118,8 @@ def _predict(arguments: argparse.Namespace) -> int:
         print("\n]" * is_list)
     if first and not arguments.no_figure:
         sys.stdout.flush()
-        figure = arguments.figure or fastsim.free_figure_path(Path(f"{full_path(arguments.files[0]).stem}-fit.png"))
-        draw(partial(learners.plot_answer, first), figure)
+        default = Path(f"{full_path(arguments.files[0]).stem}-fit.png")
+        draw(partial(learners.plot_answer, first), arguments.figure, default)
     return 2 if refused else 0
 
 
@@ -132,7 +141,13 @@ def add_observation_commands(parser: Commands) -> None:
     sample.add_argument("source", metavar="MODEL", help="a model, whose posterior starts the walkers, or a recipe")
     sample.add_argument("file", type=Path, metavar="FILE", help="a spectrum, or a dataset")
     add_reading_options(sample)
-    sample.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override a key of the recipe")
+    sample.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override a key of the recipe, or give a model its function again",
+    )
     sample.add_argument("--samples", type=whole_number, default=1000, help="effective samples wanted (default: 1000)")
     sample.add_argument("--max-seconds", type=float, default=120, help="stop then, converged or not (default: 120)")
     sample.add_argument("--seed", type=whole_number, default=0)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import fastsim
+from fastsim.progress import say
 
 DEFAULT_DATASETS = ("global", "forest")
 
@@ -115,10 +116,20 @@ def reading_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in ("column", "unit", "frequency_unit", "row")}
 
 
-def draw(plot: Callable[[Path], None], path: Path) -> None:
+def settings_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those of --set."""
+    from fastsim.recipes.settings import parse_setting
+
+    return dict(map(parse_setting, arguments.set))
+
+
+def draw(plot: Callable[[Path], object], named: Path | None, default: Path) -> None:
     """A figure that cannot be written must not cost the result that was printed."""
+    from fastsim.figures import free_figure_path
+
+    path = named or free_figure_path(default)
     try:
         plot(path)
-        fastsim.say(f"Figure: {path}")
+        say(f"Figure: {path}")
     except OSError as error:
-        fastsim.say(f"No figure: {path} cannot be written ({error.strerror}); choose another place for it.")
+        say(f"No figure: {path} cannot be written ({error.strerror}); choose another place for it.")

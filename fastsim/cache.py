@@ -67,7 +67,7 @@ def shared_array(path: Path, build: Callable[[], np.ndarray]) -> np.ndarray:
 
 
 def unmap(folder: Path) -> None:
-    """Let go of the shared arrays in a folder, so that deleting it frees their room."""
+    """Let go of the shared arrays in a folder, so that deleting it frees their memory and disk."""
     for path in [path for path in list(_mapped) if path.parent == folder]:
         _mapped.pop(path, None)
 

@@ -15,7 +15,7 @@ class OverBudgetError(InputError):
 
 
 class NewerFormatError(InputError):
-    """A later release wrote this file."""
+    """A later release wrote this file, or a probe that is not known here."""
 
 
 class DamagedShardError(InputError):

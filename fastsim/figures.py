@@ -1,17 +1,36 @@
-"""What all figures share."""
+"""What all figures share: labels, a journal's style, and saving."""
 
+import io
 import itertools
 import os
 from pathlib import Path
 
+import matplotlib.figure
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from fastsim.errors import InputError
 from fastsim.files import written_whole
 
+FigurePath = str | os.PathLike[str] | None
+
+FREQUENCY = r"$\nu$ [MHz]"
+SIGNAL = r"$\delta T_\mathrm{b}$ [mK]"
+SKY = r"$T_\mathrm{sky}$ [K]"
+RESIDUAL = "residual [mK]"
+WAVENUMBER = r"$k$ [MHz$^{-1}$]"
+POWER = r"$k\,P(k)$"
+
 _MARK = {"Software": "fastsim21"}
 _HEADER_BYTES = 256  # of a PNG file, which hold the mark
+_DOTS_PER_INCH = 130
+
+
+class Figure(matplotlib.figure.Figure):
+    """A figure that a notebook shows though pyplot, which is slow to load, does not know it."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(image := io.BytesIO(), format="png")
+        return image.getvalue()
 
 
 def panels(count: int, columns: int = 4, inches: float = 3.1) -> tuple[Figure, list[Axes]]:
@@ -19,10 +38,6 @@ def panels(count: int, columns: int = 4, inches: float = 3.1) -> tuple[Figure, l
     rows = -(-count // columns)
     figure = Figure(figsize=(inches * columns, 0.95 * inches * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
-
-
-def label(name: str, units: str) -> str:
-    return name if units == "1" else f"{name} [{units}]"
 
 
 def free_figure_path(wanted: Path) -> Path:
@@ -38,11 +53,16 @@ def free_figure_path(wanted: Path) -> Path:
     return next(filter(is_free, itertools.chain([wanted], others)))
 
 
-def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
-    path = Path(path)
-    kind = path.suffix.lstrip(".").lower()
-    if kind not in ("png", "pdf", "svg"):
-        raise InputError(f"{path}: a figure's name must end in .png, .pdf or .svg")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with written_whole(path) as file:
-        figure.savefig(file, format=kind, dpi=110, metadata=_MARK if kind == "png" else None)
+def finished(figure: Figure, path: FigurePath) -> Figure:
+    """The figure with ticks as journals have them, saved if there is a path."""
+    for axes in figure.axes:
+        axes.tick_params(which="both", direction="in", top=True, right=True)
+    if path is not None:
+        path = Path(path)
+        kind = path.suffix.lstrip(".").lower()
+        if kind not in ("png", "pdf", "svg"):
+            raise InputError(f"{path}: a figure's name must end in .png, .pdf or .svg")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with written_whole(path) as file:
+            figure.savefig(file, format=kind, dpi=_DOTS_PER_INCH, metadata=_MARK if kind == "png" else None)
+    return figure

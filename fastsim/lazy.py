@@ -1,20 +1,18 @@
-"""Public names that are imported on first use."""
+"""Public names that are imported on first use, so that commands start quickly."""
 
-import importlib
 import sys
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
+
+import lazy_loader
 
 
-def lazy_names(package: str, homes: Mapping[str, tuple[str, ...]]) -> tuple[Callable[[str], Any], list[str]]:
-    """A package's `__getattr__` and `__all__`, given the names that each of its modules provides."""
-    modules = {name: f"{package}.{home}" for home, names in homes.items() for name in names}
+def lazy_names(package: str, file: str) -> tuple[Callable[[str], object], Callable[[], list[str]], list[str]]:
+    """A package's `__getattr__`, `__dir__` and `__all__`, from the stub beside its `__init__.py`."""
+    find, listing, names = lazy_loader.attach_stub(package, file)
 
-    def find(name: str) -> Any:
-        if name not in modules:
-            raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        value = getattr(importlib.import_module(modules[name]), name)
-        setattr(sys.modules[package], name, value)
+    def find_once(name: str) -> object:
+        # Looking a name up again would add a tenth to the quickest calls.
+        setattr(sys.modules[package], name, value := find(name))
         return value
 
-    return find, sorted(modules)
+    return find_once, listing, names

@@ -1,54 +1,97 @@
-"""What the answers of both probes share."""
+"""A question about observers' files, and its answers."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
-import fastsim
-from learners.guard import RefusedError
-from learners.model import Model, point_estimate
-from learners.posterior import Posterior
+from fastsim.errors import InputError
+from fastsim.recipes.prior import Prior
+from learners.parts import Prediction, point_estimate
+from learners.posterior import QUANTILES, Posterior
 
-LEVELS = {"low95": 0.025, "low68": 0.16, "median": 0.5, "high68": 0.84, "high95": 0.975}
+if TYPE_CHECKING:
+    import pandas as pd
+
+File = str | os.PathLike[str]
+
+
+class Reading(TypedDict, total=False):
+    """Options of `fastsim.read_spectra`."""
+
+    column: str | None
+    unit: str | None
+    frequency_unit: str | None
+    row: int | None
 
 
 @dataclass(frozen=True)
-class Answer:
-    """`values` maps each quantity to its estimate and, for a model with error bars, its quantiles."""
+class Question:
+    """The arguments of `learners.each_answer`."""
 
+    paths: Sequence[File]
+    reading: Reading
+    first: int | None
+    source_redshift: Sequence[float] | float | None
+    off_source: Sequence[File]
+    least_x_hi: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class Answer:
+    """What a model says of one observation in a file.
+
+    Attributes
+    ----------
+    name : str
+        Of the file, and of the spectrum in it.
+    values : dict
+        For each quantity its "estimate" and, for a model with error bars, "low95", "low68", "median", "high68" and
+        "high95".
+    frequency_mhz : ndarray, shape (channels,)
+    observed : ndarray
+        A spectrum in K, or 1 - F as (sightlines, channels), on the model's channels.
+    fitted : ndarray
+        The best-fitting spectrum, or the continuum's 1 - F.
+    note : str
+        What else its reader must know, such as a detection or a limit.
+    """
+
+    probe: str
     name: str
     values: dict[str, dict[str, float]]
     frequency_mhz: np.ndarray
-    observed: np.ndarray  # a spectrum in K, or 1 - F as (sightlines, channels)
-    fitted: np.ndarray  # the best-fitting spectrum, or the continuum's 1 - F
+    observed: np.ndarray
+    fitted: np.ndarray
     note: str = ""
 
+    def __repr__(self) -> str:
+        estimates = ", ".join(f"{name} = {row['estimate']:.4g}" for name, row in self.values.items())
+        return f"<Answer for {self.name}: {estimates}>"
+
     def as_dict(self) -> dict[str, Any]:
+        """As `learners predict --json` prints it."""
         return {"name": self.name, "parameters": self.values} | ({"note": self.note} if self.note else {})
 
+    def to_dataframe(self) -> "pd.DataFrame":
+        """`values`, with a row for each quantity."""
+        import pandas as pd
 
-@contextmanager
-def named_refusals(name: str, advice: str) -> Iterator[None]:
-    """Put the observation's name before an error, and advice after a refusal."""
-    try:
-        yield
-    except RefusedError as error:
-        raise RefusedError(f"{name}: {error.reason}" + f". {advice}" * bool(advice)) from None
-    except fastsim.InputError as error:
-        raise fastsim.InputError(f"{name}: {error}") from None
+        return pd.DataFrame.from_dict(self.values, orient="index").rename_axis("parameter")
 
 
-def summaries(model: Model, prediction: np.ndarray | Posterior) -> list[dict[str, dict[str, float]]]:
-    """`Answer.values` of each observation, from a prediction with each prior scaled to [0, 1]."""
-    unit = [point_estimate(prediction)]
+Outcome = Answer | InputError
+
+
+def summaries(prior: Prior, prediction: Prediction) -> list[dict[str, dict[str, float]]]:
+    """`Answer.values` of each observation."""
+    scaled = {"estimate": point_estimate(prediction)}
     if isinstance(prediction, Posterior):
-        unit += [prediction.quantile(level) for level in LEVELS.values()]
-    tables = (model.low + (model.high - model.low) * np.array(unit)).transpose(1, 2, 0).tolist()
-    keys = ["estimate", *LEVELS][: len(unit)]
+        scaled |= {key: prediction.quantile(level) for key, level in QUANTILES.items()}
+    tables = prior.unscaled(np.array(list(scaled.values()))).transpose(1, 2, 0).tolist()  # (observations, free, keys)
     return [
-        {name: dict(zip(keys, row, strict=True)) for name, row in zip(model.parameter_names, table, strict=True)}
+        {name: dict(zip(scaled, row, strict=True)) for name, row in zip(prior.free_names, table, strict=True)}
         for table in tables
     ]

@@ -1,261 +1,267 @@
 """A fitted model, with the recipe that it was fitted to."""
 
 import math
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-import fastsim
-from learners.best_fit import BestFit
-from learners.fresh_noise import NOISY, FreshNoiseLoader
-from learners.guard import guard_for, refuse
-from learners.loader import Loader
-from learners.models import MODELS
-from learners.parts import Encoder, Learner, State, avoid_openmp_clash
+from fastsim.errors import InputError
+from fastsim.observations.units import plain_numbers
+from fastsim.store.dataset import Dataset
+from learners.data.loader import Loader, spanned_ranges
+from learners.estimates import Estimates
+from learners.guard import Guard, refuse
+from learners.parts import Batch, Encoder, Learner, Prediction, point_estimate
 from learners.posterior import Posterior
-from learners.storage import read_model, write_model
 
-_BLOCK_VALUES = 2**20
 _PREDICTED_VALUES = 2**18  # at a time, so that they stay in the CPU's cache
-_REFERENCE_ROWS = 8
 _MOST_FLAGGED = 0.95
-# A model does not care how rows were drawn or stored. It may also be tried on other gas.
-_FREE_KEYS = ("design", "held_out_every", "arrays", "priors", "group_size", "first_channel_mhz", "igm")
-# One that takes any source needs only the channels, and a noise within its range.
-_CHANNEL_KEYS = ("probe", "channels", "channel_khz")
-
-
-def point_estimate(prediction: np.ndarray | Posterior) -> np.ndarray:
-    return prediction.mean() if isinstance(prediction, Posterior) else prediction
-
-
-def parameter_ranges(data: fastsim.Dataset) -> dict[str, tuple[float, float]]:
-    """The priors, or the values that the rows really span where a table or gas files set them."""
-    ranges = data.recipe.priors | {name: (v.min(), v.max()) for name, v in data.manifest.table.items()}
-    if data.manifest.input_digest:  # the first groups take every file in turn
-        params = data["params"][: len(data.manifest.input_digest.split()) * data.group_size]
-        ranges = dict(zip(ranges, zip(params.min(axis=0), params.max(axis=0), strict=True), strict=True))
-    return {name: (float(low), float(high)) for name, (low, high) in ranges.items()}
+_PRIOR_ROUNDING = 1e-6
 
 
 def _errors_like(errors: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray | None:
-    errors = fastsim.plain_numbers(errors, "errors")
+    errors = plain_numbers(errors, "errors")
     try:
         return None if errors is None else np.broadcast_to(np.asarray(errors, float), shape)
     except ValueError:
-        raise fastsim.InputError(f"errors must be numbers that broadcast to the observations, {shape}") from None
+        raise InputError(f"errors must be numbers that broadcast to the observations, {shape}") from None
 
 
 def _redshifts(given: ArrayLike | None) -> np.ndarray | None:
     if given is None:
         return None
-    redshift = np.ravel(fastsim.plain_numbers(given, "source_redshift"))
+    redshift = np.ravel(plain_numbers(given, "source_redshift"))
     if not (redshift.dtype.kind in "fiu" and (redshift > 0).all()):
-        raise fastsim.InputError("a source redshift must be a number above 0")
+        raise InputError("a source redshift must be a number above 0")
     return redshift.astype(float)
 
 
-class Model:
-    """`card` says how it was made: the recipe, the settings, the training data and the library versions."""
+def _check_values(values: np.ndarray) -> None:
+    if values.dtype.kind not in "fiu":
+        raise InputError("observations must be an array of numbers")
+    if np.isfinite(values).all():
+        return
+    if np.isinf(values).any() or (np.isnan(values).mean(axis=-1) > _MOST_FLAGGED).any():
+        raise InputError("observations must be finite, with NaN for flagged channels and some that are not")
 
-    def __init__(self, card: dict[str, Any], axes: Mapping[str, np.ndarray]) -> None:
-        self.card, self.axes, self.name = card, dict(axes), card["model"]
+
+class Model:
+    """A fitted model, from `learners.fit` or `learners.load`.
+
+    An observation of the global signal is a spectrum in K, (channels,). One of the forest is 1 - F, as (sightlines,
+    channels). A further axis in front holds many. NaN or a mask marks a flagged channel.
+
+    Attributes
+    ----------
+    name : str
+        The kind of model.
+    parameter_names : list of str
+        Those that it infers, in the order of its answers.
+    prior : fastsim.Prior
+    recipe : fastsim.Recipe
+    axes : dict of ndarray
+        Such as ``axes["frequency_mhz"]``, its channels.
+    card : dict
+        How it was made: the recipe, the settings, the training data and the libraries' versions.
+    path : Path
+    """
+
+    def __init__(self, card: dict[str, Any], encoder: Encoder, learner: Learner, guard: Guard) -> None:
+        self.card, self.encoder, self.learner, self.guard = card, encoder, learner, guard
+        self.recipe, self.prior, self.axes = encoder.recipe, encoder.prior, dict(encoder.axes)
+        self.name: str = card["model"]
+        self.parameter_names = self.prior.free_names
         self.path: Path | None = None
-        self.recipe = fastsim.load_recipe(card["recipe"])
-        self.parameter_names = list(self.recipe.free_priors)
-        self.low, self.high = np.reshape(list(self.recipe.free_priors.values()), (-1, 2)).T
-        method = MODELS[self.recipe.probe][self.name].for_recipe(self.recipe)
-        self.encoder: Encoder = method.encoder_class(card["encoder"])(self.recipe, self.axes, card["settings"])
-        self.learner: Learner = method.learner_class()(self.recipe, self.axes, card["settings"])
-        avoid_openmp_clash()
-        self.guard = guard_for(self.encoder)
 
     def __repr__(self) -> str:
         return f"<{self.name} model of {', '.join(self.parameter_names)}>"
 
-    def _other_noise(self, data: fastsim.Dataset) -> dict[str, Any]:
-        """The model's settings of the forest's instrument, where they differ from the dataset's."""
-        keys = fastsim.ForestInstrument.KEYS if self.recipe.probe == data.recipe.probe == "forest" else ()
-        return {
-            key: getattr(self.recipe, key) for key in keys if getattr(self.recipe, key) != getattr(data.recipe, key)
-        }
+    def predict(
+        self,
+        observations: ArrayLike,
+        *,
+        check: bool = True,
+        errors: ArrayLike | None = None,
+        source_redshift: ArrayLike | None = None,
+    ) -> Estimates:
+        """The best estimate of each parameter.
 
-    def loader(self, data: fastsim.Dataset, fresh_noise: bool = True, **options: Any) -> Loader:
-        """A loader of what the model reads. Noise that the dataset lacks is drawn over its clean sightlines, and with
-        `fresh_noise` so is that of the model's own telescope."""
-        arrays = ["params", *self.encoder.arrays()]
-        options["batch_rows"] = int(np.clip(_BLOCK_VALUES // len(self.axes["frequency_mhz"]), 1, 4096))
-        instrument = self._other_noise(data) if fresh_noise else {}
-        if NOISY in arrays and (instrument or NOISY not in data.array_names):
-            return FreshNoiseLoader(data, arrays, instrument, **options)
-        return Loader(data, arrays, **options)
+        Parameters
+        ----------
+        observations : array
+            One or many. An array of a dataset is read a block at a time.
+        check : bool
+            Raise RefusedError for data unlike the training set.
+        errors : array, optional
+            Of each value, for the default forest model. Only their ratios along the band count.
+        source_redshift : float or array, optional
+            Of all sightlines or of each, for the default forest model.
 
-    def examples(self, loader: Loader, rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Features of observations of `rows` rows, and their free parameters with each prior scaled to [0, 1]."""
-        data, group = loader.data, loader.data.group_size
-        columns = [data.parameter_names.index(name) for name in self.parameter_names]
-        for batch in loader:
-            batch = self.encoder.with_sources_of(data.recipe, batch)
-            if group % rows:
-                kept = np.arange(len(batch["params"])) % group < group // rows * rows
-                batch = {name: array[kept] for name, array in batch.items()}
-            yield (
-                self.encoder.encode(batch, rows),
-                (batch["params"][::rows, columns] - self.low) / (self.high - self.low),
-            )
+        Returns
+        -------
+        Estimates, shape (observations, parameters)
+            In the parameters' own units.
 
-    def check_fits(self, data: fastsim.Dataset, fresh_noise: bool = False) -> None:
-        """Raise InputError unless the dataset's observations are of the kind that the model was trained on."""
-        encoder: Any = self.encoder
-        free = (*_FREE_KEYS, *(self._other_noise(data) if fresh_noise else ()))
-        free += ("systematics",) * (getattr(self.recipe, "instrument", None) == "ideal")
-        faults = [
-            f"{key} = {theirs}, not {ours}"
-            for key, (ours, theirs) in fastsim.recipe_differences(self.recipe, data.recipe).items()
-            if (key in _CHANNEL_KEYS if encoder.takes_any_source else key.partition(".")[0] not in free)
-        ]
-        if not faults and encoder.takes_any_source and not (fresh_noise and self._other_noise(data)):
-            (least, most), noise = encoder.noise_limits, np.atleast_2d(data["noise_rms"]).mean(axis=1)
-            if noise.min() < least or noise.max() > most:
-                other = next(iter(self._other_noise(data)), "sources")
-                faults.append(f"{other} with a noise beyond the model's range, {least:.2g} to {most:.2g} of the flux")
-        if not faults and not np.allclose(self.axes["frequency_mhz"], data["frequency_mhz"], rtol=1e-7):
-            faults.append("other frequencies")
-        for name, (least, most) in parameter_ranges(data).items() if not faults else ():
-            low, high = self.recipe.priors[name]
-            if least < low - 1e-6 or most > high + 1e-6:
-                faults.append(f"{name} beyond the model's prior, {low:g} to {high:g}")
-        if faults:
-            other_noise = faults[0].partition(" ")[0] in self._other_noise(data)
-            cure = "draw the model's noise with --fresh-noise" if other_noise else "fit a model to it"
-            raise fastsim.InputError(f"{data.path} does not fit the model: it has {faults[0]}; {cure}")
+        Examples
+        --------
+        >>> data = fastsim.generate("global", "data/sky", 2000, settings={"channels": 64})
+        >>> model = learners.fit(data, "models/sky")
+        >>> model.predict(data["spectrum"][:3]).to_dataframe().shape
+        (3, 10)
+        """
+        answered = self.predictions(observations, check, errors, source_redshift)
+        scaled = np.vstack([point_estimate(prediction) for *_, prediction in answered])
+        return Estimates.named(self.prior.unscaled(scaled), self.parameter_names)
 
-    @cached_property
-    def best_fit(self) -> BestFit | None:
-        """For a model of global spectra with noise, which have an exact likelihood."""
-        encoder: Any = self.encoder
-        return BestFit(self.recipe.build(0), encoder.basis) if getattr(self.recipe, "noise", False) else None
+    def posterior(
+        self,
+        observations: ArrayLike,
+        *,
+        check: bool = True,
+        errors: ArrayLike | None = None,
+        source_redshift: ArrayLike | None = None,
+    ) -> Posterior:
+        """The posterior of each observation, for a model that has error bars.
 
-    def blocks(
-        self, observations: ArrayLike, errors: ArrayLike | None = None, source_redshift: ArrayLike | None = None
-    ) -> Iterator[tuple[dict[str, np.ndarray], int]]:
-        """Batches, with the rows in an observation. An array on disk is read a block at a time."""
-        numbers = partial(fastsim.plain_numbers, name="the observation", unit=self.encoder.observation_unit)
+        Parameters
+        ----------
+        observations, check, errors, source_redshift
+            As for `predict`.
+
+        Returns
+        -------
+        Posterior
+
+        Examples
+        --------
+        >>> data = fastsim.generate("global", "data/sky", 2000, settings={"channels": 64})
+        >>> posterior = learners.fit(data, "models/sky").posterior(data["spectrum"][:3])
+        >>> posterior.quantile(0.16).shape, posterior.sample(500).shape
+        ((3, 10), (3, 500, 10))
+        """
+        prediction = self.scaled_prediction(observations, check, errors, source_redshift)
+        if not isinstance(prediction, Posterior):
+            raise InputError(f"the {self.name} model gives no error bars; the default model does")
+        return replace(prediction, prior=self.prior)
+
+    def check(
+        self, observations: ArrayLike, *, errors: ArrayLike | None = None, source_redshift: ArrayLike | None = None
+    ) -> list[str | None]:
+        """Why the model would refuse each observation.
+
+        Parameters
+        ----------
+        observations, errors, source_redshift
+            As for `predict`.
+
+        Returns
+        -------
+        list
+            For each observation the reason, or None if it would be answered.
+
+        Examples
+        --------
+        >>> data = fastsim.generate("global", "data/sky", 2000, settings={"channels": 64})
+        >>> in_kelvin = data["spectrum"][0]
+        >>> reasons = learners.fit(data, "models/sky").check([in_kelvin, 1000 * in_kelvin])
+        >>> reasons[0] is None, "check its unit" in reasons[1]
+        (True, True)
+        """
+        reasons = list[str | None]()
+        for batch, rows in self._batches(observations, errors, source_redshift):
+            found = self._reasons(batch, rows)
+            if self.guard.judges_predictions and not all(found):
+                passed = {name: array[[not reason for reason in found]] for name, array in batch.items()}
+                misfits = self.guard.misfits(passed, self.predicted(passed, rows))
+                found = [reason or next(misfits) for reason in found]
+            reasons += found
+        return reasons
+
+    # What follows serves the workflows and the probes. Its parameters are scaled, so that each prior is [0, 1].
+
+    def _batches(
+        self, observations: ArrayLike, errors: ArrayLike | None, source_redshift: ArrayLike | None
+    ) -> Iterator[tuple[Batch, int]]:
+        """With the rows in an observation."""
+        numbers = partial(plain_numbers, name="the observation", unit=self.encoder.observation_unit)
         given: Any = observations if hasattr(observations, "shape") else np.asarray(numbers(observations))
         shape, axes = tuple(given.shape), self.encoder.observation_axes
         if not 1 <= len(shape) <= axes + 1 or 0 in shape:
-            raise fastsim.InputError(f"observations must be an array of up to {axes + 1} axes, not of shape {shape}")
-        step = max(1, _PREDICTED_VALUES // math.prod(shape[1:]))
+            raise InputError(f"observations must be an array of up to {axes + 1} axes, not of shape {shape}")
+        step = max(1, _PREDICTED_VALUES // math.prod(shape[1:])) if len(shape) > axes else shape[0]
         sigmas, redshift = _errors_like(errors, shape), _redshifts(source_redshift)
-        for part in (slice(i, i + step) for i in range(0, shape[0], step)) if len(shape) > axes else [slice(None)]:
-            values = np.asarray(numbers(given[part]))
-            if values.dtype.kind not in "fiu":
-                raise fastsim.InputError("observations must be an array of numbers")
-            if not np.isfinite(values).all() and (
-                np.isinf(values).any() or (np.isnan(values).mean(axis=-1) > _MOST_FLAGGED).any()
-            ):
-                raise fastsim.InputError(
-                    "observations must be finite, with NaN for flagged channels and some that are not"
-                )
+        for part in (slice(start, start + step) for start in range(0, shape[0], step)):
+            _check_values(values := np.asarray(numbers(given[part])))
             yield self.encoder.as_informed_rows(values, None if sigmas is None else sigmas[part], redshift)
 
-    def _reasons(self, batch: Mapping[str, np.ndarray], rows: int) -> list[str | None]:
+    def _reasons(self, batch: Batch, rows: int) -> list[str | None]:
         reasons = self.guard.reasons(batch)
         if rows > 1:
             reasons = [reason and f"sightline {i % rows}: {reason}" for i, reason in enumerate(reasons)]
         return [next(filter(None, reasons[i : i + rows]), None) for i in range(0, len(reasons), rows)]
 
-    def predicted(self, batch: Mapping[str, np.ndarray], rows: int) -> np.ndarray | Posterior:
+    def predicted(self, batch: Batch, rows: int) -> Prediction:
         """What the learner says of a batch, unchecked."""
         return self.learner.predict(self.encoder.encode(batch, rows))
 
-    def _misfits(self, batch: Mapping[str, np.ndarray], prediction: np.ndarray | Posterior) -> Iterator[str | None]:
-        if self.best_fit:
-            yield from (reason for _, reason in self.best_fit(batch["spectrum"], point_estimate(prediction)))
-
-    def check(self, observations: ArrayLike, **known: Any) -> list[str | None]:
-        """For each observation, why the model would refuse it, or None."""
-        reasons = list[str | None]()
-        for batch, rows in self.blocks(observations, **known):
-            found = self._reasons(batch, rows)
-            if self.best_fit and not all(found):
-                passed = {name: array[[not reason for reason in found]] for name, array in batch.items()}
-                misfits = self._misfits(passed, self.predicted(passed, rows))
-                found = [reason or next(misfits) for reason in found]
-            reasons += found
-        return reasons
-
     def predictions(
-        self, observations: ArrayLike, check: bool = True, **known: Any
-    ) -> Iterator[tuple[dict[str, np.ndarray], int, np.ndarray | Posterior]]:
-        """Each of `blocks`, with what the learner says of it."""
+        self,
+        observations: ArrayLike,
+        check: bool = True,
+        errors: ArrayLike | None = None,
+        source_redshift: ArrayLike | None = None,
+    ) -> Iterator[tuple[Batch, int, Prediction]]:
+        """Each batch of the observations, the rows in one of them, and what the learner says."""
         done = 0
-        for batch, rows in self.blocks(observations, **known):
+        for batch, rows in self._batches(observations, errors, source_redshift):
             count = len(next(iter(batch.values()))) // rows
             refuse(self._reasons(batch, rows) if check else [], done, count)
             prediction = self.predicted(batch, rows)
-            refuse(self._misfits(batch, prediction) if check else [], done, count)
+            refuse(self.guard.misfits(batch, prediction) if check else [], done, count)
             done += count
             yield batch, rows, prediction
 
-    def raw_prediction(self, observations: ArrayLike, check: bool = True, **known: Any) -> np.ndarray | Posterior:
-        """What the learner says, with each prior scaled to [0, 1]."""
-        parts: list[Any] = [part for *_, part in self.predictions(observations, check, **known)]
-        return parts[0].joined(parts[1:]) if isinstance(parts[0], Posterior) else np.vstack(parts)
+    def scaled_prediction(
+        self,
+        observations: ArrayLike,
+        check: bool = True,
+        errors: ArrayLike | None = None,
+        source_redshift: ArrayLike | None = None,
+    ) -> Prediction:
+        """All of `predictions` in one."""
+        parts = [prediction for *_, prediction in self.predictions(observations, check, errors, source_redshift)]
+        posteriors = [part for part in parts if isinstance(part, Posterior)]
+        return posteriors[0].joined(posteriors[1:]) if posteriors else np.vstack(list(map(point_estimate, parts)))
 
-    def starting_points(self, observation: np.ndarray, count: int, seed: int) -> np.ndarray:
-        """Plausible parameters of one observation, with each prior scaled to [0, 1]."""
-        guess = self.raw_prediction(observation)
-        if isinstance(guess, Posterior):
-            return guess.sample(count, seed)[0].clip(0, 1)
-        return (guess + 0.05 * np.random.default_rng(seed).standard_normal((count, guess.shape[1]))).clip(0, 1)
+    def examples(self, loader: Loader, rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Features of a dataset's observations of `rows` rows, and their parameters."""
+        group = loader.data.group_size
+        for batch in loader:
+            batch = self.encoder.with_context_of(loader.data, batch)
+            if group % rows:
+                kept = np.arange(len(batch["params"])) % group < group // rows * rows
+                batch = {name: array[kept] for name, array in batch.items()}
+            yield self.encoder.encode(batch, rows), self.prior.scaled_free(batch["params"][::rows])
 
-    def predict(self, observations: ArrayLike, *, check: bool = True, **known: Any) -> np.ndarray:
-        """Best estimates, (observations, parameters), in the order of `parameter_names`.
+    def _mismatch(self, data: Dataset, fresh_noise: bool) -> str | None:
+        if data.recipe.probe != self.recipe.probe:
+            return f"probe = {data.recipe.probe}, not {self.recipe.probe}; fit a model to it"
+        if fault := self.encoder.mismatch(data, fresh_noise):
+            return fault
+        if data.parameter_names != self.prior.names:
+            return f"the parameters {', '.join(data.parameter_names)}; fit a model to it"
+        for name, (least, most) in spanned_ranges(data).items():
+            low, high = self.prior.ranges[name]
+            if least < low - _PRIOR_ROUNDING or most > high + _PRIOR_ROUNDING:
+                return f"{name} beyond the model's prior, {low:g} to {high:g}; fit a model to it"
+        return None
 
-        A global observation is a spectrum in K. A forest observation is 1 - F, as (sightlines, channels). NaN or a mask
-        marks a flagged channel. With `check`, data unlike the training set raise RefusedError. The default forest model
-        also takes `errors`, of each value, and `source_redshift`, of all sightlines or of each.
-        """
-        unit = np.vstack([point_estimate(part) for *_, part in self.predictions(observations, check, **known)])
-        return self.low + (self.high - self.low) * unit
-
-    def posterior(self, observations: ArrayLike, *, check: bool = True, **known: Any) -> Posterior:
-        """The posterior of each observation, for a model that has error bars."""
-        prediction = self.raw_prediction(observations, check, **known)
-        if not isinstance(prediction, Posterior):
-            raise fastsim.InputError(f"the {self.name} model gives no error bars; the default model does")
-        return replace(prediction, low=self.low, high=self.high)
-
-    def save(self, folder: Path, features: np.ndarray) -> None:
-        """Write the model, with its answers for some `features`, which `load` checks."""
-        features = features[:_REFERENCE_ROWS]
-        reference: State = {"features": features, "answers": point_estimate(self.learner.predict(features))}
-        self.card["settings"] = self.encoder.settings | self.learner.settings
-        parts = {"axes": self.axes, "encoder": self.encoder.state, "learner": self.learner.state}
-        write_model(folder, self.card, {**parts, "guard": self.guard.state, "reference": reference})
-        self.path = folder.absolute()
-
-
-def load(path: str | os.PathLike[str]) -> Model:
-    """Load the model in a folder. A damaged or foreign one raises InputError."""
-    card, states = read_model(Path(path))
-    try:
-        model = Model(card, states["axes"])
-        model.encoder.state, model.learner.state = states.get("encoder", {}), states["learner"]
-        model.guard.state = states["guard"]
-        answers = point_estimate(model.learner.predict(states["reference"]["features"]))
-    except KeyError as error:
-        raise fastsim.InputError(f"{path}: this fastsim21 does not know the model's {error}; upgrade it") from None
-    if not np.allclose(answers, states["reference"]["answers"], atol=1e-3):
-        raise fastsim.InputError(
-            f"{path}: the model no longer gives the answers that it gave with {card['versions']}; fit it again"
-        )
-    model.path = Path(path).absolute()
-    return model
+    def check_fits(self, data: Dataset, fresh_noise: bool = False) -> None:
+        """Raise InputError unless the dataset's observations are of the kind that the model was trained on."""
+        if fault := self._mismatch(data, fresh_noise):
+            raise InputError(f"{data.path} does not fit the model: it has {fault}")

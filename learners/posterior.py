@@ -3,26 +3,76 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.special import logsumexp, ndtr, ndtri
 
-import fastsim
+from fastsim.errors import InputError
+from fastsim.recipes.prior import Prior
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+QUANTILES = {"low95": 0.025, "low68": 0.16, "median": 0.5, "high68": 0.84, "high95": 0.975}
 EDGE = 1e-4  # of a prior's range: values nearer to its ends count as this near
 _ROUNDING = 1e-9
+_CREDIBILITY_POINTS = 89  # for each Gaussian: a Fibonacci number, which a sunflower spiral fills evenly
 _TAIL_SHARE = 0.1
 _NEWTON_STEPS, _MOST_STEPS = 12, 52
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Posterior(ABC):
-    """One posterior for each of n observations, over p parameters. Methods take and return the parameters' units."""
+    """One posterior for each of n observations, over p parameters, from `Model.posterior`.
+
+    Its methods take and return the parameters' own units, in the order of `parameter_names`.
+
+    Examples
+    --------
+    >>> data = fastsim.generate("global", "data/sky", 2000, settings={"channels": 64})
+    >>> posterior = learners.fit(data, "models/sky").posterior(data["spectrum"][:2])
+    >>> posterior
+    <Posterior of J_z0, J_dz, T_z0, T_dz, X_z0, X_dz, a0, a1, a2, a3, for 2 observations>
+    >>> summary = posterior.to_dataframe().loc[0, "T_z0"]
+    >>> bool(summary["low68"] < summary["median"] < summary["high68"])
+    True
+    """
 
     bounded: bool = False  # whether no probability lies outside the prior
-    low: np.ndarray | float = 0.0
-    high: np.ndarray | float = 1.0
+    prior: Prior | None = None  # without one, as a learner gives it, its parameters are scaled
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """The number of observations."""
+
+    @property
+    def parameter_names(self) -> list[str]:
+        """The names of its p parameters."""
+        return self.prior.free_names if self.prior else []
+
+    def __repr__(self) -> str:
+        names = ", ".join(self.parameter_names) or "scaled parameters"
+        return f"<Posterior of {names}, for {len(self):,} observation{'s' * (len(self) != 1)}>"
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """A row for each observation and parameter, with its mean as `estimate`, its median and its intervals."""
+        import pandas as pd
+
+        columns = {"estimate": self.mean()} | {key: self.quantile(level) for key, level in QUANTILES.items()}
+        index = pd.MultiIndex.from_product([range(len(self)), self.parameter_names], names=["observation", "parameter"])
+        return pd.DataFrame({key: values.ravel() for key, values in columns.items()}, index=index)
+
+    def _scaled(self, params: np.ndarray) -> np.ndarray:
+        return self.prior.scaled(params) if self.prior else params
+
+    def _unscaled(self, scaled: np.ndarray) -> np.ndarray:
+        return self.prior.unscaled(scaled) if self.prior else scaled
+
+    @property
+    def _log_volume(self) -> float:
+        """Of the box that the prior's ranges span."""
+        return float(np.log(self.prior.span).sum()) if self.prior else 0.0
 
     @abstractmethod
     def joined(self, others: Sequence[Any]) -> Self:
@@ -30,7 +80,7 @@ class Posterior(ABC):
 
     @abstractmethod
     def mean(self) -> np.ndarray:
-        """(n, p)."""
+        """The mean of each parameter, (n, p)."""
 
     @abstractmethod
     def cdf(self, params: np.ndarray) -> np.ndarray:
@@ -39,7 +89,7 @@ class Posterior(ABC):
     def quantile(self, level: float) -> np.ndarray:
         """The value of each parameter that has `level`, from 0 to 1, of its marginal below it, (n, p)."""
         if np.ndim(level) or not 0 <= level <= 1:
-            raise fastsim.InputError(f"a quantile's level is one number from 0 to 1, such as 0.16 for 16%, not {level}")
+            raise InputError(f"a quantile's level is one number from 0 to 1, such as 0.16 for 16%, not {level}")
         return self._quantile(level)
 
     @abstractmethod
@@ -59,20 +109,20 @@ class Posterior(ABC):
         logs = self.log_density_nearby(params)
         if not self.bounded:
             return logs
-        unit = (params - self.low) / (self.high - self.low)
-        is_inside = ((unit >= -_ROUNDING) & (unit <= self._upper_edge(unit) + _ROUNDING)).all(axis=-1)
+        scaled = self._scaled(params)
+        is_inside = ((scaled >= -_ROUNDING) & (scaled <= self._upper_edge(scaled) + _ROUNDING)).all(axis=-1)
         return np.where(is_inside, logs, -np.inf)
 
     @abstractmethod
     def log_density_nearby(self, params: np.ndarray) -> np.ndarray:
         """As `log_density`, but a point outside the prior counts as one at its edge. Simulated truth can be there."""
 
-    def _upper_edge(self, unit: np.ndarray) -> np.ndarray | float:
+    def _upper_edge(self, scaled: np.ndarray) -> np.ndarray | float:
         """Of the prior at these places, which like it are scaled to [0, 1]."""
         return 1.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Mixture(Posterior):
     """A mixture of k Gaussians. If `bounded`, they describe the probit of each parameter's place in its prior."""
 
@@ -85,6 +135,9 @@ class Mixture(Posterior):
     def gaussian(cls, mean: np.ndarray, sigma: np.ndarray) -> Self:
         """Independent Gaussians, from (n, p) arrays."""
         return cls(np.ones((len(mean), 1)), mean[:, None].astype(float), sigma[:, None].astype(float))
+
+    def __len__(self) -> int:
+        return len(self.weights)
 
     def _own_arrays(self) -> list[str]:
         """Those that have a row for each observation."""
@@ -117,17 +170,17 @@ class Mixture(Posterior):
     def _average(self, values: np.ndarray) -> np.ndarray:
         return (self.weights[:, None] @ values)[:, 0]
 
-    def _to_unit(self, inner: np.ndarray) -> np.ndarray:
+    def _to_scaled(self, inner: np.ndarray) -> np.ndarray:
         return ndtr(inner) if self.bounded else inner
 
-    def _from_unit(self, unit: np.ndarray) -> np.ndarray:
-        return ndtri(np.clip(unit, EDGE, 1 - EDGE)) if self.bounded else unit
+    def _from_scaled(self, scaled: np.ndarray) -> np.ndarray:
+        return ndtri(np.clip(scaled, EDGE, 1 - EDGE)) if self.bounded else scaled
 
     def _outward(self, inner: np.ndarray) -> np.ndarray:
-        return self.low + (self.high - self.low) * self._to_unit(inner)
+        return self._unscaled(self._to_scaled(inner))
 
     def _inward(self, params: np.ndarray) -> np.ndarray:
-        return self._from_unit((params - self.low) / (self.high - self.low))
+        return self._from_scaled(self._scaled(params))
 
     def mean(self) -> np.ndarray:
         return self._average(self._outward(self.centres / np.sqrt(1 + self.bounded * self.widths**2)))
@@ -176,13 +229,13 @@ class Mixture(Posterior):
         return points.reshape(n, k * each, p), np.repeat(self.weights / each, each, axis=1)
 
     def credibility(self, params: np.ndarray) -> np.ndarray:
-        points, weights = self.weighted_points(89)
+        points, weights = self.weighted_points(_CREDIBILITY_POINTS)
         return (weights * (self.log_density_nearby(points) > self.log_density_nearby(params)[:, None])).sum(axis=1)
 
     def log_density_nearby(self, params: np.ndarray) -> np.ndarray:
         inner = self._inward(params if params.ndim == 3 else params[:, None])
         z = (inner[:, None] - self.centres[:, :, None]) / self.widths[:, :, None]
-        log_volume = np.log(self.widths * (self.high - self.low) * np.sqrt(2 * np.pi)).sum(axis=2)
+        log_volume = np.log(self.widths * np.sqrt(2 * np.pi)).sum(axis=2) + self._log_volume
         if self.correlation is not None:
             z = z @ np.linalg.inv(self.correlation).mT
             log_volume += np.log(np.diagonal(self.correlation, axis1=2, axis2=3)).sum(axis=2)

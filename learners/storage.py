@@ -11,7 +11,9 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-import fastsim
+from fastsim.errors import InputError
+from fastsim.files import LOCK, written_whole
+from fastsim.store.dataset import Dataset
 
 FORMAT_VERSION = 1
 CARD = "model.json"
@@ -41,7 +43,7 @@ def digest(description: Any, data: bytes = b"") -> str:
     return checksum.hexdigest()[:32]
 
 
-def table_digest(data: fastsim.Dataset) -> str:
+def table_digest(data: Dataset) -> str:
     """Of the dataset's parameter table; empty if it has none."""
     table = data.manifest.table
     return digest(list(table), b"".join(values.tobytes() for values in table.values())) if table else ""
@@ -55,12 +57,12 @@ def write_model(folder: Path, card: Mapping[str, Any], states: States) -> None:
     """The card is written last, so the folder holds the old model or the new one, whole, at every moment."""
     card, data = {"format": _FORMAT, "format_version": FORMAT_VERSION, **card}, _pack(states)
     checksum = digest(card, data)
-    with fastsim.written_whole(weights := _weights_path(folder, checksum)) as file:
+    with written_whole(weights := _weights_path(folder, checksum)) as file:
         file.write(data)
-    with fastsim.written_whole(folder / CARD) as file:
+    with written_whole(folder / CARD) as file:
         file.write(json.dumps({**card, "checksum": checksum}, indent=1).encode())
     for path in own_files(folder):
-        if path != weights and path.name not in (CARD, fastsim.LOCK):
+        if path != weights and path.name not in (CARD, LOCK):
             path.unlink()
 
 
@@ -74,25 +76,25 @@ def read_model(folder: Path) -> tuple[dict[str, Any], States]:
         cause = (
             "its fit is unfinished" if unfinished else f"it has no {CARD}" if folder.exists() else "it does not exist"
         )
-        raise fastsim.InputError(f"{folder} is not a model: {cause}; make one with learners fit")
+        raise InputError(f"{folder} is not a model: {cause}; make one with learners fit")
     try:
         card = json.loads((folder / CARD).read_bytes())
         if card["format"] == _FORMAT and card["format_version"] > FORMAT_VERSION:
-            raise fastsim.InputError(f"{folder}: this model was written by a newer fastsim21; upgrade it")
+            raise InputError(f"{folder}: this model was written by a newer fastsim21; upgrade it")
         checksum = card.pop("checksum")
         data = _weights_path(folder, checksum).read_bytes()
         if digest(card, data) == checksum:
             return card, _unpack(data)
-    except fastsim.InputError:
+    except InputError:
         raise
     except (FileNotFoundError, ValueError, KeyError, TypeError, RecursionError, SafetensorError):
         pass
-    raise fastsim.InputError(f"{folder}: this model is damaged or was not written by learners; fit it again")
+    raise InputError(f"{folder}: this model is damaged or was not written by learners; fit it again")
 
 
 def write_checkpoint(path: Path, **states: Mapping[str, np.ndarray]) -> None:
     data = _pack(states)
-    with fastsim.written_whole(path) as file:
+    with written_whole(path) as file:
         file.write(data + hashlib.sha256(data).digest())
 
 

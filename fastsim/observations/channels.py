@@ -67,7 +67,27 @@ def check_not_wider(spectra: Spectra, channel_mhz: float, wanted_mhz: float) -> 
 
 
 def on_channels(spectra: Spectra, wanted_mhz: np.ndarray) -> np.ndarray:
-    """The spectra on these even channels, averaging finer ones. A band that is not covered is refused."""
+    """A file's spectra on a model's channels. Finer ones are averaged, and a band that is not covered is refused.
+
+    Parameters
+    ----------
+    spectra : Spectra
+        From `read_spectra`.
+    wanted_mhz : array, shape (channels,)
+        The centres of evenly spaced channels, in MHz.
+
+    Returns
+    -------
+    ndarray, shape (spectra, channels)
+        In the unit of `spectra`, with NaN where a channel is flagged.
+
+    Examples
+    --------
+    >>> fine_mhz = np.linspace(50, 100, 501)
+    >>> np.savetxt("fine.txt", np.c_[fine_mhz, 1700 * (fine_mhz / 75) ** -2.5], header="freq_MHz T_K")
+    >>> fastsim.on_channels(fastsim.read_spectra("fine.txt"), np.linspace(51, 99, 49)).shape
+    (1, 49)
+    """
     wanted_mhz = np.asarray(plain_numbers(wanted_mhz, "wanted_mhz"))
     if spectra.frequency_mhz is None:
         if spectra.values.shape[1] != len(wanted_mhz):

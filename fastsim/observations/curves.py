@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationInfo
 
+from fastsim.names import known_name
 from fastsim.observations.columns import Column, Table, listed, matching, without
 from fastsim.observations.files import naming, read_table
 from fastsim.observations.frequencies import axis_columns, frequency_mhz
 from fastsim.observations.units import plain_numbers, unit_of_array
-from fastsim.settings import known_name
+from fastsim.recipes.settings import beside_recipe
 
 Curve = Callable[[Table], np.ndarray]  # finds the wanted quantity among a table's columns, less its axis
 
@@ -67,7 +68,7 @@ def name_or_curve(given: Any, names: Collection[str], kind: str, unit: str, curv
         try:
             return known_name(str(given), names, kind)
         except ValueError:
-            given = (info.context or {}).get("folder", Path()) / Path(given).expanduser()
+            given = beside_recipe(given, info)
             if not (given.suffix or given.exists()):
                 raise
     if isinstance(given, Path) or hasattr(given, "keys") or unit_of_array(given) is not None:

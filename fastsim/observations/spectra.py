@@ -1,10 +1,8 @@
 """Spectra as observers keep them, in the product's units."""
 
-import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +13,6 @@ from fastsim.observations.frequencies import LEAST_CHANNELS, frequency_mhz
 from fastsim.observations.roles import VARIANCE, Roles, find_roles
 from fastsim.observations.units import PURE, converted, measures
 from fastsim.progress import say
-from fastsim.store import dataset
 
 _WITH_UNITS = ("K", "mJy")
 _PURE_KINDS = {"absorption": r"absorption|^1\s*-\s*f\b", "tau": r"^tau|optical[ _]?depth", "flux": "flux"}
@@ -24,18 +21,39 @@ _LOGARITHM = r"^(log(10|2)?|ln|lg)(\b|_|(?-i:[A-Z]))"
 _UNIT_IN_NOTE = re.compile(r"(?<![\d.])(?<![\d.] )(?<![a-z])([mu]k|[mu]?jy|millikelvin)(?![a-z])", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Spectra:
-    """`values` is (spectra, channels), with NaN where a channel is flagged. Frequencies rise."""
+    """The spectra of one file, as `fastsim.read_spectra` gives them.
+
+    Attributes
+    ----------
+    path : Path
+    frequency_mhz : ndarray, shape (channels,), or None
+        Rising. None if the file has no frequencies.
+    values : ndarray, shape (spectra, channels)
+        NaN where a channel is flagged.
+    unit : {"K", "mJy", "flux", "absorption"} or None
+        None where neither the file nor the user says.
+    errors : ndarray or None
+        For the forest, like `values`. From weights, only their ratios mean anything.
+    off_source : ndarray, shape (spectra of blank sky, channels), or None
+    source_redshift : ndarray, shape (spectra,), or None
+        From a dataset's recipe.
+    """
 
     path: Path
     frequency_mhz: np.ndarray | None
     values: np.ndarray
-    unit: str | None  # K, mJy, flux or absorption; None where neither the file nor the user says
-    # The forest's only, from error or weight columns, columns of blank sky, and a dataset's recipe.
-    errors: np.ndarray | None = None  # like `values`; from weights, only their ratios mean anything
-    off_source: np.ndarray | None = None  # (spectra of blank sky, channels)
-    source_redshift: np.ndarray | None = None  # (spectra,)
+    unit: str | None
+    errors: np.ndarray | None = None
+    off_source: np.ndarray | None = None
+    source_redshift: np.ndarray | None = None
+
+    def __repr__(self) -> str:
+        count, channels = self.values.shape
+        band = "" if self.frequency_mhz is None else f", {self.frequency_mhz[0]:g} to {self.frequency_mhz[-1]:g} MHz"
+        unit = f", in {self.unit}" if self.unit else ""
+        return f"<{count:,} spectr{'um' if count == 1 else 'a'} of {channels:,} channels{band}{unit}, from {self.path}>"
 
 
 @dataclass(frozen=True)
@@ -210,40 +228,10 @@ def _assemble(path: Path, column: str | None, unit: str | None, frequency_unit: 
     return Spectra(path, frequency, values, kind, errors, off_source)
 
 
-def _from_dataset(path: Path, row: int) -> Spectra:
-    data = dataset.open(path)
-    name = next((name for name in ("spectrum", "noisy_absorption", "signal") if name in data.array_names), None)
-    if name is None or not 0 <= row < len(data) // data.group_size:
-        raise InputError(f"{path} has no observed spectrum number {row}")
-    values = data[name][row * data.group_size : (row + 1) * data.group_size].astype(float)
-    recipe: Any = data.recipe
-    if recipe.probe != "forest":
-        return Spectra(path, data["frequency_mhz"], values, "K")
-    redshift = np.resize(recipe.source_redshifts(), len(values))
-    return Spectra(path, data["frequency_mhz"], values, "absorption", source_redshift=redshift)
-
-
-def read_spectra(
-    path: str | os.PathLike[str],
-    *,
-    column: str | None = None,
-    unit: str | None = None,
-    frequency_unit: str | None = None,
-    row: int | None = None,
-    several: bool = False,
+def read_spectra_file(
+    path: Path, column: str | None, unit: str | None, frequency_unit: str | None, row: int | None, several: bool
 ) -> Spectra:
-    """Read a file's spectra, or number `row` of them. For a dataset, `row` counts observations.
-
-    `column` is all or part of a heading. With `several`, as for the forest, many columns may each hold a spectrum,
-    and errors and off-source spectra are read too.
-    """
-    path = Path(path)
-    if path.is_dir() or path.name == "dataset.h5":
-        if column or unit or frequency_unit:
-            raise InputError(f"{path} is a dataset, whose columns and units are known; only --row applies")
-        if row is None:
-            say(f"{path}: taking observation 0; --row chooses another.")
-        return _from_dataset(path, row or 0)
+    """As `fastsim.read_spectra`, for a file."""
     with naming(path):
         spectra = _assemble(path, column, unit, frequency_unit, several)
     if row is not None and not 0 <= row < len(spectra.values):

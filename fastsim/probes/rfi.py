@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 from pydantic import Field
 
-from fastsim.settings import Count, Number, Settings
+from fastsim.recipes.settings import Count, Number, Settings
 
 
 class Rfi(Settings):

@@ -2,10 +2,11 @@
 
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 from fastsim.errors import InputError, RunError
 from fastsim.files import claimed
@@ -29,8 +30,11 @@ def _stop_requested() -> Iterator[Event]:
             signal.signal(number, handler)
 
 
-def run_task(path: str | os.PathLike[str], task: int, tasks: int) -> None:
-    """Write the missing shards whose number is `task` modulo `tasks`, in this process."""
+def run_task(path: str | os.PathLike[str], task: int, tasks: int, inputs: Mapping[str, Any] | None = None) -> None:
+    """Write the missing shards whose number is `task` modulo `tasks`, in this process.
+
+    `inputs` names the user's functions again.
+    """
     home = Path(path)
     if not 0 <= task < tasks:
         raise InputError(f"the task number must be from 0 to {tasks - 1}, not {task}")
@@ -38,10 +42,10 @@ def run_task(path: str | os.PathLike[str], task: int, tasks: int) -> None:
     with claimed(home, shared=True, wait=True), explaining_full_disk(home), _stop_requested() as stop:
         if not (home / UNFINISHED).exists():
             return
-        job = stored_job(home)
+        job = stored_job(home, inputs)
         missing = missing_shards(home, job.manifest)
         mine = [number for number in missing if number % tasks == task]
-        preparations = job.probe.preparations(job.scratch) if mine else []
+        preparations = job.simulator.preparations(job.scratch) if mine else []
         # Each task starts at another, so that they are built side by side.
         turn = task * len(preparations) // tasks
         for prepare in preparations[turn:] + preparations[:turn]:

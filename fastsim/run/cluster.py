@@ -87,7 +87,7 @@ def _same(job: Job) -> Job:
 
 
 def write_shards(cluster: Cluster, job: Job, numbers: list[int], quiet: bool) -> None:
-    preparations = job.probe.preparations(job.scratch)
+    preparations = job.simulator.preparations(job.scratch)
     with Progress("Preparing", len(preparations), "files", quiet=quiet) as progress:
         for _ in _results(cluster, ((prepare,) for prepare in preparations)):
             progress.advance(1)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastsim.recipes import RecipeSource
+from fastsim.probes.loading import RecipeSource
 from fastsim.run import folder
 from fastsim.run.job import plan
 from fastsim.run.machine import available_cpus
@@ -22,8 +22,10 @@ _TRIAL_BYTES = 2**25
 
 
 @dataclass(frozen=True)
-class Estimate:
-    rows: int  # still to write
+class Cost:
+    """What a run would take: the `rows` and `shards` still to write, its `workers`, disk, memory and time."""
+
+    rows: int
     shards: int
     workers: int
     disk_bytes: int
@@ -55,8 +57,23 @@ def estimate(
     settings: Mapping[str, Any] | None = None,
     workers: int | None = None,
     shard_rows: int | None = None,
-) -> Estimate:
-    """The cost of `generate` with the same arguments. It times a short write and leaves nothing behind."""
+) -> Cost:
+    """What `generate` would cost. It times a short write, and leaves nothing behind.
+
+    Parameters
+    ----------
+    recipe, out, rows, seed, params, settings, workers, shard_rows
+        As for `generate`.
+
+    Returns
+    -------
+    Cost
+
+    Examples
+    --------
+    >>> round(fastsim.estimate("global", "data/large", 1_000_000).disk_bytes / 1e9)
+    8
+    """
     check_workers(workers)
     job = folder.continued(plan(recipe, Path(out), rows, seed, params, settings, shard_rows))
     missing = missing_shards(job.folder, job.manifest)
@@ -64,7 +81,7 @@ def estimate(
     workers, _ = choose_workers(job, workers, missing)
     computing_s = core_seconds(job, missing) / min(workers or 1, available_cpus())
     seconds = START_UP_S * bool(workers) + max(computing_s, disk_bytes / _disk_bytes_per_s(job.folder))
-    return Estimate(
+    return Cost(
         rows=rows,
         shards=len(missing),
         workers=workers or 1,

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fastsim.designs import OPEN_ENDED
 from fastsim.errors import DamagedShardError, InputError, NewerFormatError
 from fastsim.files import LOCK, PARTIAL_SUFFIX, sync_folder
 from fastsim.progress import format_bytes
-from fastsim.recipes import recipe_differences
+from fastsim.recipes.designs import OPEN_ENDED
+from fastsim.recipes.settings import differences
 from fastsim.run.job import SCRATCH, Job
 from fastsim.store.dataset import missing_shards
 from fastsim.store.manifest import (
@@ -77,19 +77,18 @@ def _published_rows(folder: Path) -> int:
 
 
 def _check_same(folder: Path, old: Manifest, new: Manifest) -> None:
-    # Input files may move: their contents are compared instead.
-    differences = {
-        key: values
-        for key, values in recipe_differences(old.recipe, new.recipe).items()
-        if key not in new.recipe.path_keys or None in values
-    }
+    # A user's files and functions may move: their contents are compared instead.
+    movable = old.recipe.own_inputs().keys() & new.recipe.own_inputs().keys()
+    changes = {key: values for key, values in differences(old.recipe, new.recipe).items() if key not in movable}
     if old.seed != new.seed:
-        differences["seed"] = old.seed, new.seed
-    if differences:
-        key, (was, now) = next(iter(differences.items()))
+        changes["seed"] = old.seed, new.seed
+    if changes:
+        key, (was, now) = next(iter(changes.items()))
         cause = f"has {key} = {was}, not {now}"
     elif old.input_digest != new.input_digest:
         cause = "was made from input files that have changed since"
+    elif old.code_digest != new.code_digest:
+        cause = "was made with a function whose code has changed since"
     elif list(old.table) != list(new.table) or not all(np.array_equal(v, new.table[k]) for k, v in old.table.items()):
         cause = "was made with another parameter table"
     elif old.rows != new.rows and (old.table or old.recipe.design not in OPEN_ENDED):
@@ -124,14 +123,14 @@ def disk_bytes(job: Job, numbers: list[int]) -> int:
     rows = np.diff(job.manifest.edges)[numbers]
     chunk_rows = np.minimum(rows, job.manifest.chunk_rows)
     stored = int((-(-rows // chunk_rows) * chunk_rows).sum()) * job.manifest.row_bytes
-    return int(1.001 * stored) + len(numbers) * _SHARD_OVERHEAD_BYTES + job.probe.scratch_bytes * bool(numbers)
+    return int(1.001 * stored) + len(numbers) * _SHARD_OVERHEAD_BYTES + job.simulator.scratch_bytes * bool(numbers)
 
 
 def free_bytes(folder: Path) -> int:
     return shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
 
 
-def check_room(job: Job, numbers: list[int]) -> None:
+def check_disk(job: Job, numbers: list[int]) -> None:
     needed = disk_bytes(job, numbers)
     reclaimed = sum(path.stat().st_size for path in _leftovers(job.folder) + list(job.scratch.glob("*.npy")))
     if needed > (free := free_bytes(job.folder) + reclaimed):

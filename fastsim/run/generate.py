@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from fastsim.errors import RunError
 from fastsim.files import claimed
+from fastsim.probes.loading import RecipeSource
 from fastsim.progress import say
-from fastsim.recipes import RecipeSource
 from fastsim.run import folder
 from fastsim.run.in_process import write_in_process
 from fastsim.run.job import Job, plan
@@ -57,7 +57,7 @@ def _write(job: Job, numbers: list[int], workers: int | None, client: "Client | 
 def complete(job: Job, numbers: list[int], workers: int | None, client: "Client | str | None", quiet: bool) -> None:
     """Write these shards into the job's claimed folder, and finish it."""
     with explaining_full_disk(job.folder):
-        if job.manifest.code_version != job.driver_version:
+        if job.may_differ_from_stored:
             job.scratch.mkdir(exist_ok=True)
             job.check_same_rows(numbers)
         folder.begin(job, numbers)
@@ -87,18 +87,46 @@ def generate(
     shard_rows: int | None = None,
     quiet: bool = False,
 ) -> dataset.Dataset:
-    """Write a dataset into the folder `out`, or finish or extend the one that is there, and open it.
+    """Write a dataset, or finish or extend the one that is there, and open it.
 
-    `recipe` is a built-in name, a TOML file or a mapping, and `settings` overrides its keys. `params` is a
-    table of parameter values, as a file or a mapping. The work runs on `client`, a Dask client or a scheduler's
-    address, or else on `workers` local processes (by default, one for each available CPU, and none
-    for a job that is over before they could start).
+    Parameters
+    ----------
+    recipe : str, path, mapping or Recipe
+        A built-in name such as "global" or "forest", a TOML file, or the recipe's values.
+    out : path
+        The dataset's folder.
+    rows : int, optional
+        By default 100,000 for the global signal and 50,000 for the forest.
+    seed : int
+        Another seed gives independent rows.
+    params : path, mapping, table or array, optional
+        Parameter values to spread the rows over, instead of drawing them from the prior.
+    settings : mapping, optional
+        Dotted keys to lay over the recipe.
+    workers : int, optional
+        Local processes. By default one for each CPU, and none for a job that is over before they could start.
+    client : distributed.Client or str, optional
+        A Dask cluster to run on instead, or its scheduler's address.
+    shard_rows : int, optional
+        The rows in each file. By default they follow from the size.
+    quiet : bool
+        Show no progress.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> data = fastsim.generate("global", "data/sky", 2000, settings={"channels": 64})
+    >>> data["spectrum"].shape
+    (2000, 64)
     """
     check_workers(workers, client)
     wanted = plan(recipe, Path(out), rows, seed, params, settings, shard_rows)
     job = folder.continued(wanted)
     if (numbers := folder.unsound_shards(job)) or not folder.is_published(job):
-        folder.check_room(job, numbers)
+        folder.check_disk(job, numbers)
         with claimed(job.folder):
             job = folder.continued(wanted)  # another run may have come between
             complete(job, folder.unsound_shards(job), workers, client, quiet)

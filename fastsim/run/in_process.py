@@ -15,7 +15,7 @@ def write_in_process(job: Job, numbers: list[int], quiet: bool) -> None:
     with ExitStack() as stack:
         stack.callback(unmap, job.scratch)
         # Ctrl-C reaches only the main thread. It must end a compile at once, and must never strike inside HDF5.
-        for prepare in job.probe.preparations(job.scratch):
+        for prepare in job.simulator.preparations(job.scratch):
             prepare()
         next(job.blocks(Shard(0, 1)))
         thread = stack.enter_context(ThreadPoolExecutor(1))

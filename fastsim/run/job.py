@@ -3,46 +3,48 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from threading import Event
 from typing import Any
 
 import numpy as np
 
-import fastsim
-from fastsim import designs
 from fastsim.errors import InputError, RunError, check_count
-from fastsim.probes.base import Array, Probe, Rows
-from fastsim.recipes import RecipeSource, load_recipe
+from fastsim.probes.loading import RecipeSource, load_recipe
+from fastsim.probes.registry import simulator_of
+from fastsim.probes.simulator import Array, Rows
+from fastsim.recipes import designs
 from fastsim.run.parameter_table import TableSource, load_parameter_table
+from fastsim.store.computing import RowMaker
 from fastsim.store.dataset import Dataset
-from fastsim.store.manifest import Manifest, Shard, required_manifest
+from fastsim.store.manifest import Manifest, Shard
 from fastsim.store.shards import write_shard
+from fastsim.version import __version__
 
 _CHUNK_BYTES = 2**19  # of the widest array: a block of rows stays in the CPU's cache
+_CHUNK_STEP, _MOST_CHUNK_ROWS = 16, 1024
 _SHARD_BYTES = (2**24, 2**29)
 _SHARD_S = 0.25  # of work that makes a shard, however few bytes are stored of it
 _SHARDS_WANTED = 256  # enough to keep 64 workers busy to the end
 _FILL_ROWS, _MOST_CHUNKS_PER_FILL = 200, 4
 _FILLS_PER_DRAW = 16  # of parameters
 _MOST_SHARDS = 100_000
-_LINES_TO_HOLD_OUT = 10  # a table is split by line once this many lines would be held out
+_FUNCTION_ROUNDING = 1e-5  # of the largest value: an emulator in float32 may differ by this with its threads
+_DECIDING_CODE = ("recipes/designs.py", "recipes/prior.py", "store/computing.py", "kernels/*.py", "probes/**/*.py")
 SCRATCH = ".scratch"
 
 
 @cache
 def code_version() -> str:
     """The release, and a digest of the code that decides the rows' values."""
-    package = Path(fastsim.__file__).parent
-    sources = [package / "designs.py", Path(__file__), *package.glob("kernels/*.py"), *package.glob("probes/**/*.py")]
-    return f"{fastsim.__version__}+{hashlib.sha256(b''.join(map(Path.read_bytes, sorted(sources)))).hexdigest()[:8]}"
+    package = Path(__file__).parents[1]
+    sources = [Path(__file__), *(path for pattern in _DECIDING_CODE for path in package.glob(pattern))]
+    return f"{__version__}+{hashlib.sha256(b''.join(map(Path.read_bytes, sorted(sources)))).hexdigest()[:8]}"
 
 
 @dataclass(frozen=True)
-class Job:
-    manifest: Manifest
-    probe: Probe
+class Job(RowMaker):
     folder: Path
     driver_version: str = field(default_factory=code_version)
 
@@ -50,39 +52,9 @@ class Job:
     def scratch(self) -> Path:
         return self.folder / SCRATCH
 
-    @cached_property
-    def distinct_lines(self) -> np.ndarray | None:
-        """Where a line of the table alone fixes its rows: a number for each line, the same for any that repeat it."""
-        table = self.manifest.table
-        if not table or self.probe.is_random or self.manifest.recipe.free_priors.keys() - table.keys():
-            return None
-        _, firsts, kinds = np.unique(np.c_[tuple(table.values())], axis=0, return_index=True, return_inverse=True)
-        return firsts.argsort().argsort()[kinds.ravel()]  # in the order in which they first appear
-
-    def rows(self, start: int, stop: int) -> Rows:
-        """The parameters of these rows, and which are held out."""
-        manifest, recipe, size = self.manifest, self.manifest.recipe, self.manifest.group_size
-        total, first = -(-manifest.rows // size), start // size
-        groups = np.arange(first, (stop - 1) // size + 1)
-        unit = designs.design_points(recipe.design, manifest.seed, first, len(groups), total, len(recipe.priors))
-        given, split_by = {}, groups
-        if manifest.table:
-            lines = len(next(iter(manifest.table.values())))
-            line = groups * lines // total
-            given = {name: values[line] for name, values in manifest.table.items()}
-            if self.distinct_lines is not None:
-                split_by = self.distinct_lines[line]
-            elif lines >= _LINES_TO_HOLD_OUT * recipe.held_out_every:
-                split_by = line
-        held_out = designs.held_out(manifest.seed, split_by, recipe.held_out_every)
-        params, taken = self.probe.parameters(groups, unit, given), slice(start - first * size, stop - first * size)
-        if size > 1:
-            params, held_out = params.repeat(size, axis=0)[taken], held_out.repeat(size)[taken]
-        return Rows(start, np.ascontiguousarray(params), held_out)
-
     @property
     def fill_rows(self) -> int:
-        """How many rows the probe fills in a call: whole chunks, and enough to hide the cost of Python."""
+        """How many rows the simulator fills in a call: whole chunks, and enough to hide the cost of Python."""
         return self.manifest.chunk_rows * min(max(_FILL_ROWS // self.manifest.chunk_rows, 1), _MOST_CHUNKS_PER_FILL)
 
     def _filled(self, shard: Shard) -> Iterator[dict[str, np.ndarray]]:
@@ -95,16 +67,8 @@ class Job:
                 rows = Rows(batch_start + offset, batch.params[part], batch.held_out[part])
                 block = {name: buffer[: len(rows.params)] for name, buffer in buffers.items()}
                 block["params"][:], block["held_out"][:] = rows.params, rows.held_out
-                self.probe.fill(rows, block, self.scratch)
+                self.fill(rows, block, self.scratch)
                 yield block
-
-    def computed(self, name: str, starts: np.ndarray, count: int, scratch: Path) -> np.ndarray:
-        """`count` rows from each of `starts`, of any of the probe's arrays, whether or not it is stored."""
-        array = self.probe.arrays[name]
-        out = np.empty((len(starts), count, *array.shape), array.dtype)
-        for start, rows in zip(starts.tolist(), out, strict=True):
-            self.probe.fill(self.rows(start, start + count), {name: rows}, scratch)
-        return out
 
     def blocks(self, shard: Shard) -> Iterator[dict[str, np.ndarray]]:
         """The shard's rows, a chunk at a time. Each block may be overwritten by the next."""
@@ -129,30 +93,38 @@ class Job:
         write_shard(self.folder, self.manifest, shard, map(until_stopped, self.blocks(shard)))
         return shard.stop - shard.start
 
+    @property
+    def may_differ_from_stored(self) -> bool:
+        """Whether this code could give other rows than those stored. A user's function can call anything."""
+        return self.manifest.code_version != code_version() or bool(self.manifest.code_digest)
+
     def check_same_rows(self, missing: list[int]) -> None:
-        """Before adding to the work of other code, see that this code gives the same bits for some of it."""
-        kept = set(range(self.manifest.shard_count)) - set(missing)
-        if self.manifest.code_version == code_version() or not kept:
+        """Before adding to the work of other code, see that this code repeats some of it."""
+        kept = sorted(set(range(self.manifest.shard_count)) - set(missing))
+        if not (self.may_differ_from_stored and kept):
             return
-        shard = self.manifest.shard(min(kept))
+        shard, has_function = self.manifest.shard(kept[0]), bool(self.manifest.code_digest)
         ours = next(self.blocks(shard))
-        theirs = Dataset(self.folder, self.manifest).read(
-            list(ours), [(shard.start, shard.start + len(ours["params"]))]
-        )
-        if not all(np.array_equal(ours[name], theirs[name], equal_nan=True) for name in ours):
+        span = shard.start, shard.start + len(ours["params"])
+        theirs = Dataset(self.folder, self.manifest).read(list(ours), [span])
+        for name, stored in theirs.items():
+            tolerance = _FUNCTION_ROUNDING * np.nanmax(np.abs(stored), initial=0) if has_function else 0
+            if np.allclose(ours[name], stored, rtol=0, atol=tolerance, equal_nan=True):
+                continue
+            if has_function:
+                raise InputError(
+                    f"{self.folder} holds rows that your function does not repeat: it is random, or something that "
+                    "it uses has changed; restore that, or choose another folder"
+                )
             raise InputError(
                 f"{self.folder} was written by fastsim21 {self.manifest.code_version}, whose rows this version "
                 "does not repeat; install that version to add to it, or choose another folder"
             )
 
 
-def stored_job(folder: Path) -> Job:
-    """The job that a folder's own manifest describes."""
-    manifest = required_manifest(folder)
-    probe = manifest.recipe.build(manifest.seed)
-    if probe.input_digest != manifest.input_digest:
-        raise InputError(f"{folder} was made from input files that have changed since; restore them")
-    return Job(manifest, probe, folder.absolute())
+def stored_job(folder: Path, inputs: Mapping[str, Any] | None = None) -> Job:
+    """The job that a folder's own manifest describes, with its functions or arrays given again in `inputs`."""
+    return Job.of_folder(folder, inputs, folder=folder.absolute())
 
 
 def _shard_edges(rows: int, shard_rows: int | None, row_bytes: int, row_seconds: float, chunk_rows: int) -> np.ndarray:
@@ -178,40 +150,44 @@ def plan(
     recipe, seed = load_recipe(recipe, settings), check_count("the seed", seed, 0, 2**63 - 1)
     if rows is not None:
         rows = check_count("the number of rows", rows, 1, designs.MOST_POINTS)
-    probe = recipe.build(seed)
-    recipe = probe.recipe  # with what its input files have settled
-    table = {} if params is None else load_parameter_table(params, probe)
+    simulator = simulator_of(recipe, seed)
+    recipe = simulator.recipe  # with what its input files have settled
+    table = {} if params is None else load_parameter_table(params, simulator)
     lines = len(next(iter(table.values()), ()))
-    rows = rows or lines * probe.group_size or recipe.default_rows
-    if -(-rows // probe.group_size) < lines:
+    rows = rows or lines * recipe.rows_per_group or simulator.default_rows()
+    if -(-rows // recipe.rows_per_group) < lines:
         raise InputError(
-            f"{rows:,} rows cannot cover the table's {lines:,} lines; ask for {lines * probe.group_size:,} or more"
+            f"{rows:,} rows cannot cover the table's {lines:,} lines; ask for {lines * recipe.rows_per_group:,} or more"
         )
     parameters = recipe.parameters()
     units = ", ".join(parameter.units for parameter in parameters.values())
     arrays = {
         "params": Array((len(parameters),), "float64", units, tuple(parameters)),
         "held_out": Array((), "int8", "1"),
-        **{name: probe.arrays[name] for name in recipe.arrays or ()},
+        **{name: simulator.arrays[name] for name in recipe.arrays or ()},
     }
-    widest = max(array.row_bytes for array in probe.arrays.values())
-    chunk_rows = int(np.clip(16 * round(_CHUNK_BYTES / widest / 16), 16, 1024))
+    widest = max(array.row_bytes for array in simulator.arrays.values())
+    chunk_rows = int(np.clip(_CHUNK_STEP * round(_CHUNK_BYTES / widest / _CHUNK_STEP), _CHUNK_STEP, _MOST_CHUNK_ROWS))
     row_bytes = sum(array.row_bytes for array in arrays.values())
-    edges = _shard_edges(rows, shard_rows, row_bytes, probe.row_seconds, chunk_rows)
+    edges = _shard_edges(rows, shard_rows, row_bytes, simulator.row_seconds, chunk_rows)
     fixed_total = rows if table or recipe.design not in designs.OPEN_ENDED else None
-    identity = hashlib.sha256(repr((recipe.identity_json(), seed, probe.input_digest, fixed_total)).encode())
+    identity = hashlib.sha256(repr((recipe.identity_json(), seed, simulator.input_digest, fixed_total)).encode())
     identity.update(b"".join(name.encode() + values.tobytes() for name, values in table.items()))
+    identity.update(simulator.code_digest.encode())
     manifest = Manifest(
         recipe=recipe,
         seed=seed,
         identity=identity.hexdigest()[:32],
         code_version=code_version(),
-        input_digest=probe.input_digest,
-        group_size=probe.group_size,
+        input_digest=simulator.input_digest,
+        group_size=recipe.rows_per_group,
         chunk_rows=chunk_rows,
         arrays=arrays,
-        axes=probe.axes,
+        axes=simulator.axes,
         table=table,
         edges=edges,
+        code_digest=simulator.code_digest,
     )
-    return Job(manifest, probe, out.absolute())
+    job = Job(manifest, simulator, out.absolute())
+    job.rows(0, 1)  # the design may not take this many parameters
+    return job

@@ -8,12 +8,13 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastsim.names import unknown_name
 from fastsim.observations.columns import Column, Table, listed, without
 from fastsim.observations.files import naming, read_table
 from fastsim.observations.units import unit_of_name, without_brackets
-from fastsim.probes.base import Probe
+from fastsim.probes.simulator import Simulator
 from fastsim.progress import say
-from fastsim.settings import Recipe, unknown_name
+from fastsim.recipes.recipe import Recipe
 
 TableSource = str | os.PathLike[str] | Mapping[str, ArrayLike] | np.ndarray
 
@@ -21,13 +22,13 @@ TableSource = str | os.PathLike[str] | Mapping[str, ArrayLike] | np.ndarray
 def _in_order(table: Table, grid: np.ndarray, recipe: Recipe) -> Table:
     """Columns without headings, such as a chain's, if there is one for each parameter or each free one."""
     grid = grid.reshape(len(grid), -1)
-    for names in recipe.free_priors, recipe.priors:
+    for names in recipe.prior.free_names, recipe.prior.names:
         if grid.shape[1] == len(names):
             say(f"The table has no headings, so its columns are taken to be {', '.join(names)}.")
             return replace(table, columns=[Column(name, own.copy) for name, own in zip(names, grid.T, strict=True)])
     raise ValueError(
         f"it has {grid.shape[1]:,} columns without headings; name them in a header, or give one for each of "
-        f"{', '.join(recipe.free_priors)}, in that order"
+        f"{', '.join(recipe.prior.free_names)}, in that order"
     )
 
 
@@ -55,9 +56,9 @@ def _match_columns(table: Table, parameters: list[str]) -> dict[str, Column]:
     return {name: columns[name] for name in parameters if name in columns}
 
 
-def load_parameter_table(source: TableSource, probe: Probe) -> dict[str, np.ndarray]:
+def load_parameter_table(source: TableSource, simulator: Simulator) -> dict[str, np.ndarray]:
     """Columns by parameter name, in the parameters' units and checked against the recipe's priors."""
-    recipe, parameters = probe.recipe, probe.recipe.parameters()
+    recipe, parameters = simulator.recipe, simulator.recipe.parameters()
     with naming(source if isinstance(source, str | os.PathLike) else "params"):
         table = read_table(source)
         table = table if (grid := table.grid) is None else _in_order(table, grid, recipe)
@@ -76,5 +77,5 @@ def load_parameter_table(source: TableSource, probe: Probe) -> dict[str, np.ndar
                     f"correct it, or widen priors.{name}"
                 )
         columns = {name: np.resize(values, max(lengths, default=1)) for name, values in columns.items()}
-        probe.check_table(columns)
+        simulator.check_table(columns)
     return columns

@@ -8,13 +8,14 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from fastsim.errors import InputError, RunError, check_count
 from fastsim.files import claimed
-from fastsim.recipes import RecipeSource
+from fastsim.probes.loading import RecipeSource
+from fastsim.recipes.functions import is_function_name, is_stand_in
 from fastsim.run import folder
 from fastsim.run.generate import explaining_full_disk
 from fastsim.run.job import Job, plan
@@ -56,11 +57,14 @@ exec {command}
 
 @dataclass(frozen=True)
 class Submission:
-    """Job numbers are empty for a dry run, and where there is nothing for that job to do."""
+    """What `submit` queued: the numbers of its `tasks`, the two batch scripts, and the two jobs' numbers.
+
+    A job's number is empty for a dry run, and where there is nothing for that job to do.
+    """
 
     tasks: list[int]
-    task_script: str
-    finish_script: str
+    task_script: str = field(repr=False)
+    finish_script: str = field(repr=False)
     array_job: str = ""
     finish_job: str = ""
 
@@ -75,16 +79,19 @@ def _scripts(job: Job, missing: list[int], tasks: int, options: Sequence[str]) -
         # sbatch refuses two ways of asking for memory, even if one is in the script.
         return "" if any(map(_MEMORY_OPTION.match, options)) else f"#SBATCH --mem={size}\n"
 
-    def command(step: str) -> str:
+    def command(step: str, *others: str) -> str:
         # -P keeps a folder named fastsim in the working directory from hiding the package.
-        return shlex.join([sys.executable, "-P", "-m", "fastsim21_cli.fastsim_command", step, str(job.folder)])
+        return shlex.join([sys.executable, "-P", "-m", "fastsim21_cli.fastsim_command", step, str(job.folder), *others])
 
+    # A task runs a function because this script names it, never because the dataset does.
+    inputs = job.manifest.recipe.own_inputs()
+    functions = [f"--set={key}={name}" for key, name in inputs.items() if is_function_name(name)]
     todo = sorted({number % tasks for number in missing})
     task_script = _TASK_SCRIPT.format(
         array=_ranges(todo),
         memory=memory(f"{-(-worker_bytes(job) // 2**20) + 200}M"),
         warning_s=_WARNING_S,
-        command=command("task"),
+        command=command("task", *functions),
         tasks=tasks,
     )
     return Submission(
@@ -113,12 +120,37 @@ def submit(
     sbatch_options: Sequence[str] = (),
     dry_run: bool = False,
 ) -> Submission:
-    """Queue what `generate` would do as up to `tasks` one-core jobs. The same call again queues only those that failed.
+    """Queue what `generate` would do on SLURM, as an array of one-core tasks and a job that finishes the dataset.
 
-    `sbatch_options`, such as ["--partition=short"], go to sbatch as they are.
+    The same call again queues only the tasks that failed.
+
+    Parameters
+    ----------
+    recipe, out, rows, seed, params, settings, shard_rows
+        As for `generate`. Your own functions and gas must be files.
+    tasks : int
+        At most this many.
+    sbatch_options : sequence of str
+        These go to sbatch as they are, as in ``["--partition=short"]``.
+    dry_run : bool
+        Only make the scripts.
+
+    Returns
+    -------
+    Submission
+
+    Examples
+    --------
+    >>> queued = fastsim.submit("global", "data/large", 1_000_000, tasks=8, dry_run=True)
+    >>> "#SBATCH --array=0-7" in queued.task_script
+    True
     """
     tasks = check_count("the number of tasks", tasks, 1, _MOST_TASKS)
     wanted = plan(recipe, Path(out), rows, seed, params, settings, shard_rows)
+    if unsaved := [key for key, name in wanted.manifest.recipe.own_inputs().items() if is_stand_in(name)]:
+        raise InputError(
+            f"{unsaved[0]} is an object of this Python, which SLURM's tasks cannot reach; give it as a file"
+        )
     job = folder.continued(wanted)
     if "\\" in str(job.folder):
         raise InputError(f"{out}: SLURM cannot write logs to a path with a backslash; choose another folder")
@@ -129,10 +161,12 @@ def submit(
         return _scripts(job, missing, tasks, sbatch_options)
     if not shutil.which("sbatch"):
         raise RunError("sbatch was not found; run this on a SLURM login node, or use fastsim generate")
-    folder.check_room(job, missing)
+    folder.check_disk(job, missing)
     with claimed(job.folder), explaining_full_disk(job.folder):
         job = folder.continued(wanted)
         missing = folder.unsound_shards(job)
+        if job.manifest.code_digest:
+            job.check_same_rows(missing)
         folder.begin(job, missing)
         (job.folder / LOGS).mkdir(exist_ok=True)
     queued, logs = _scripts(job, missing, tasks, sbatch_options), str(job.folder / LOGS).replace("%", "%%")

@@ -12,14 +12,14 @@ _WORKERS_PER_CPU = 2  # a second one computes while the first waits for the disk
 
 
 def worker_bytes(job: Job) -> int:
-    block_bytes = job.fill_rows * sum(array.row_bytes for array in job.probe.arrays.values())
-    return PROCESS_BYTES + 4 * block_bytes + job.probe.memory_bytes
+    block_bytes = job.fill_rows * sum(array.row_bytes for array in job.simulator.arrays.values())
+    return PROCESS_BYTES + 4 * block_bytes + job.simulator.memory_bytes
 
 
 def core_seconds(job: Job, numbers: list[int]) -> float:
     """About how long one core takes over these shards, with what they need first."""
-    preparing_s = len(job.probe.preparations(job.scratch)) * job.probe.preparation_seconds
-    return preparing_s + job.manifest.rows_in(numbers) * job.probe.row_seconds + len(numbers) * _SHARD_OVERHEAD_S
+    preparing_s = len(job.simulator.preparations(job.scratch)) * job.simulator.preparation_seconds
+    return preparing_s + job.manifest.rows_in(numbers) * job.simulator.row_seconds + len(numbers) * _SHARD_OVERHEAD_S
 
 
 def check_workers(wanted: int | None, client: object = None) -> None:
@@ -31,7 +31,7 @@ def check_workers(wanted: int | None, client: object = None) -> None:
 
 def choose_workers(job: Job, wanted: int | None, numbers: list[int]) -> tuple[int, str]:
     """The number of workers for these shards, and a sentence that says why. With none, this process does the work."""
-    tasks = max(len(numbers), len(job.probe.preparations(job.scratch)))
+    tasks = max(len(numbers), len(job.simulator.preparations(job.scratch)))
     if min(wanted or 1, tasks) <= 1 and core_seconds(job, numbers) < START_UP_S:
         return 0, "Using this process alone, since workers would take longer to start."
     cpus, memory_bytes, files = available_cpus(), available_memory_bytes(), raise_open_file_limit()

@@ -5,24 +5,38 @@ import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import h5py
 import numpy as np
 
-from fastsim import designs
 from fastsim.errors import DamagedShardError, InputError
-from fastsim.settings import Recipe
+from fastsim.recipes import designs
+from fastsim.recipes.recipe import Recipe
 from fastsim.store.chunks import Chunks, blank_chunks, compiled_checksum, read_rows
+from fastsim.store.computing import should_be_zero
 from fastsim.store.manifest import FINISHED, UNFINISHED, Manifest, Shard, required_manifest
 from fastsim.store.shards import open_shard
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+_AxisName = Literal["frequency_mhz", "k", "noise_rms", "gas_models"]  # only for type checkers
 _WINDOW_BYTES = 2**23
 _LARGE_BYTES = 2**30  # of a dataset whose reader saves more with our checksum than it takes to load Numba
 
 
 class StoredArray:
-    """One array of a dataset. Index it as a NumPy array; only the rows asked for are read."""
+    """One array of a dataset, on disk. Index it as a NumPy array; only the rows asked for are read.
+
+    Attributes
+    ----------
+    shape : tuple
+    dtype : numpy.dtype
+    units : str
+    columns : tuple of str
+        Their names, for `params` and `moments`.
+    """
 
     def __init__(self, data: "Dataset", name: str) -> None:
         self._data, self.name = data, name
@@ -82,7 +96,22 @@ class StoredArray:
 
 
 class Dataset:
-    """A finished dataset: `data["spectrum"][1000:2000]` reads rows, `data["frequency_mhz"]` is an axis."""
+    """A finished dataset. ``data["spectrum"][1000:2000]`` reads rows, and ``data["frequency_mhz"]`` is an axis.
+
+    It holds no open file, so it can be pickled and used after a fork.
+
+    Attributes
+    ----------
+    path : Path
+    recipe : Recipe
+    seed : int
+    parameter_names : list of str
+        The columns of ``data["params"]``.
+    array_names : list of str
+    axes : dict of ndarray
+    group_size : int
+        How many consecutive rows share their parameters.
+    """
 
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path, self.manifest = path, manifest
@@ -101,23 +130,27 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<{self.recipe.probe} dataset of {len(self):,} rows at {self.path}: {', '.join(self)}>"
 
-    def __getitem__(self, name: str) -> Any:
+    @overload
+    def __getitem__(self, name: _AxisName) -> np.ndarray: ...  # type: ignore[overload-overlap]
+    @overload
+    def __getitem__(self, name: str) -> StoredArray: ...
+    def __getitem__(self, name: str) -> StoredArray | np.ndarray:
         if name in self.axes:
             return self.axes[name]
         if name not in self.array_names:
             raise KeyError(f"{self.path} has no array {name!r}; it has {', '.join(self)}")
         return StoredArray(self, name)
 
-    def room(self, names: Sequence[str], rows: int) -> dict[str, np.ndarray]:
+    def buffers(self, names: Sequence[str], rows: int) -> dict[str, np.ndarray]:
         """Empty arrays for `read` to fill again and again."""
         return {name: np.empty((rows, *self[name].shape[1:]), self[name].dtype) for name in names}
 
     def read(
-        self, names: Sequence[str], spans: Sequence[tuple[int, int]], room: dict[str, np.ndarray] | None = None
+        self, names: Sequence[str], spans: Sequence[tuple[int, int]], buffers: dict[str, np.ndarray] | None = None
     ) -> dict[str, np.ndarray]:
         """The rows of each (start, stop) span in turn, for each named array. Sorted spans read fastest.
 
-        `room` offers arrays like the stored ones, with enough rows, to read into.
+        `buffers` offers arrays like the stored ones, with enough rows, to read into.
         """
         manifest, by_shard, filled = self.manifest, dict[int, list[tuple[int, int, int]]](), 0
         for start, stop in spans:
@@ -128,8 +161,8 @@ class Dataset:
                 count = min(stop, int(manifest.edges[number + 1])) - start
                 by_shard.setdefault(number, []).append((start, count, filled))
                 start, filled = start + count, filled + count
-        room = room or self.room(names, filled)
-        out = {name: room[name][:filled] for name in names}
+        buffers = buffers or self.buffers(names, filled)
+        out = {name: buffers[name][:filled] for name in names}
         is_bulk = len(self) * manifest.row_bytes > _LARGE_BYTES and sum(a.nbytes for a in out.values()) > _WINDOW_BYTES
         checksum = compiled_checksum() if is_bulk or "fastsim.kernels.jit" in sys.modules else None
         for number, runs in by_shard.items():
@@ -150,16 +183,49 @@ class Dataset:
             groups = np.arange(start, start + len(rows)) // self.group_size
             return bool((rows != designs.held_out(self.seed, groups, self.recipe.held_out_every)).any())
         for first, byte in blank_chunks(stored, self.chunk_rows, start - shard.start, rows):
-            from fastsim.run.blanks import should_be_zero
-
-            first += shard.start
-            if byte or not should_be_zero(self, name, first, min(first + self.chunk_rows, shard.stop)):
+            span = first + shard.start, min(first + shard.start + self.chunk_rows, shard.stop)
+            if byte or not self._should_be_zero(name, *span):
                 return True
         return False
 
+    def _should_be_zero(self, name: str, start: int, stop: int) -> bool:
+        if name not in ("params", "held_out") and self.recipe.is_surely_zero(name, self["params"][start:stop]):
+            return True
+        return should_be_zero(self.path, self.manifest, name, start, stop)
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        """The parameters of every row, and whether it is held out."""
+        import pandas as pd
+
+        return pd.DataFrame(self["params"][:], columns=self.parameter_names).assign(held_out=self["held_out"][:] == 1)
+
 
 def open(path: str | os.PathLike[str]) -> Dataset:
-    """Open a dataset's folder. Raises InputError if it is unfinished or lacks a shard."""
+    """Open a dataset.
+
+    Parameters
+    ----------
+    path : path
+        Its folder.
+
+    Returns
+    -------
+    Dataset
+
+    Raises
+    ------
+    InputError
+        If it is unfinished or lacks a shard.
+
+    Examples
+    --------
+    >>> _ = fastsim.generate("global", "data/sky", 2000, settings={"channels": 64})
+    >>> data = fastsim.open("data/sky")
+    >>> data["spectrum"][:10].shape, data["spectrum"].units
+    ((10, 64), 'K')
+    >>> data.to_dataframe().shape
+    (2000, 11)
+    """
     folder = Path(path).absolute()
     if folder.name == FINISHED and folder.is_file():
         folder = folder.parent

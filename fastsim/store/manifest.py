@@ -9,9 +9,10 @@ import numpy as np
 
 from fastsim.errors import InputError, NewerFormatError
 from fastsim.files import written_hdf5
-from fastsim.probes.base import Array, Axis
-from fastsim.recipes import PROBES
-from fastsim.settings import Recipe
+from fastsim.probes.loading import stored_recipe
+from fastsim.probes.registry import probe_named
+from fastsim.probes.simulator import Array, Axis
+from fastsim.recipes.recipe import Recipe
 
 FORMAT_VERSION = 1
 FINISHED, UNFINISHED, SHARDS = "dataset.h5", "unfinished.h5", "shards"
@@ -42,6 +43,7 @@ class Manifest:
     axes: dict[str, Axis]
     table: dict[str, np.ndarray]  # the user's parameter values, if any
     edges: np.ndarray  # shard i holds rows edges[i] to edges[i + 1]
+    code_digest: str = ""  # of the user's functions, if any
 
     @property
     def rows(self) -> int:
@@ -98,6 +100,8 @@ def write_manifest(manifest: Manifest, path: Path) -> None:
             file.attrs[key] = getattr(manifest, key)
         texts = {key: getattr(manifest, key) for key in ("identity", "code_version", "input_digest")}
         texts |= {"recipe": manifest.recipe.model_dump_json(), "layout": json.dumps(layout)}
+        if manifest.code_digest:
+            texts["code_digest"] = manifest.code_digest
         for key, text in texts.items():
             file.attrs[key] = np.bytes_(text.encode())  # strings of variable length carry no checksum
         lists = {"shard_edges": Axis(manifest.edges, "row"), **manifest.axes}
@@ -109,6 +113,13 @@ def write_manifest(manifest: Manifest, path: Path) -> None:
                 _add_virtual_array(file, name, array, manifest)
 
 
+def _check_probe_is_known(path: Path, name: str) -> None:
+    try:
+        probe_named(name)
+    except InputError:
+        raise NewerFormatError(f"{path} is of the probe {name!r}; install or register that, or upgrade") from None
+
+
 def read_manifest(path: Path) -> Manifest:
     try:
         with h5py.File(path, locking=False) as file:
@@ -116,9 +127,9 @@ def read_manifest(path: Path) -> Manifest:
             version = attributes.pop("format_version")
             if version == FORMAT_VERSION:
                 recipe, layout = (json.loads(str(attributes.pop("recipe"))), json.loads(str(attributes.pop("layout"))))
-                kind = PROBES[recipe["probe"]]
+                _check_probe_is_known(path, recipe["probe"])
                 fields: dict = attributes | {
-                    "recipe": kind.model_validate(kind.with_stored_meaning(recipe)),
+                    "recipe": stored_recipe(recipe, str(path)),
                     "arrays": {
                         name: Array(tuple(a["shape"]), a["dtype"], a["units"], tuple(a["columns"]))
                         for name, a in layout["arrays"].items()
@@ -128,6 +139,8 @@ def read_manifest(path: Path) -> Manifest:
                     "edges": file["shard_edges"][()],
                 }
                 return Manifest(**fields)
+    except NewerFormatError:
+        raise
     except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
         cure = "if it is ours, the command that made the dataset rebuilds it"
         raise InputError(f"{path}: damaged, or not written by fastsim; {cure}") from error

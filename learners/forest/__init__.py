@@ -1,1 +1,1 @@
-"""What is particular to the forest: its prior, its training campaigns, and its answers."""
+"""Inference from the 21-cm forest."""

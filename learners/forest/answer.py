@@ -1,24 +1,26 @@
 """The answer for one campaign: parameters, temperature, detection and limit, and what its figure shows."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
 
-from learners.answer import LEVELS, Answer, named_refusals, summaries
-from learners.encoders.contrasts import ADDED_NOISE
+from fastsim.errors import InputError
+from learners.answer import Answer, Question, summaries
+from learners.forest.contrasts import ADDED_NOISE, Contrasts
+from learners.forest.encoders import SightlineEncoder
 from learners.forest.grid import GasGrid
-from learners.forest.observation import Campaign
+from learners.forest.observation import Campaign, read_campaign
 from learners.forest.verdict import Judge, Verdict, log_likelihoods
-from learners.fresh_noise import NOISY
+from learners.guard import RefusedError
 from learners.model import Model
-from learners.posterior import Posterior
+from learners.parts import Batch, Prediction
+from learners.posterior import QUANTILES, Posterior
 
 _DRAWS = 20_000
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class ForestAnswer(Answer):
     """Only `used` and `off_source` are there for a model without error bars."""
 
@@ -44,11 +46,10 @@ def _sentence(verdict: Verdict) -> str:
     return f"{found} {limit}{weak}."
 
 
-def _caveats(model: Model, campaign: Campaign, batch: Mapping[str, np.ndarray]) -> list[str]:
-    if not model.encoder.takes_any_source:
+def _caveats(encoder: SightlineEncoder, campaign: Campaign, batch: Batch) -> list[str]:
+    if not isinstance(encoder, Contrasts):
         return []
-    encoder: Any = model.encoder
-    notes, trained, given = [], encoder.recipe.source_redshifts(), campaign.known.get("source_redshift")
+    notes, trained, given = [], encoder.recipe.source_redshifts(), campaign.source_redshift
     if batch[ADDED_NOISE].any():
         notes.append(
             f"Noise was added to {np.count_nonzero(batch[ADDED_NOISE])} of the sightlines, which are quieter than any "
@@ -61,31 +62,54 @@ def _caveats(model: Model, campaign: Campaign, batch: Mapping[str, np.ndarray]) 
     return notes
 
 
-def forest_answer(model: Model, name: str, campaign: Campaign, least_x_hi: float | None) -> ForestAnswer:
-    encoder: Any = model.encoder
-    with named_refusals(name, " ".join(campaign.notes)):
-        ((batch, rows, prediction),) = model.predictions(campaign.absorption, **campaign.known)
-    (values,), notes = summaries(model, prediction), campaign.notes + _caveats(model, campaign, batch)
-    found: dict[str, Any] = {}
-    if isinstance(prediction, Posterior) or least_x_hi is not None:
-        judge = Judge(model, least_x_hi)
-        (verdict,) = judge(batch, rows, prediction)
+def _checked_prediction(model: Model, name: str, campaign: Campaign) -> tuple[Batch, int, Prediction]:
+    """Any error gets the observation's name, and a refusal also what the model cannot do."""
+    try:
+        (answered,) = model.predictions(campaign.absorption, True, campaign.errors, campaign.source_redshift)
+    except RefusedError as error:
+        raise RefusedError(f"{name}: {error.reason}" + f". {' '.join(campaign.notes)}" * bool(campaign.notes)) from None
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    return answered
+
+
+def _temperature(grid: GasGrid, posterior: Posterior) -> dict[str, float]:
+    """That of the neutral gas, as one of `Answer.values`."""
+    (draws,) = posterior.sample(_DRAWS)
+    levels = np.quantile(grid.temperature_k(draws.clip(0, 1)), list(QUANTILES.values()))
+    kelvin = dict(zip(QUANTILES, levels.tolist(), strict=True))
+    return {"estimate": kelvin["median"]} | kelvin
+
+
+def forest_answer(model: Model, question: Question) -> ForestAnswer:
+    encoder = model.encoder
+    assert isinstance(encoder, SightlineEncoder)
+    campaign = read_campaign(encoder, question)
+    count = len(campaign.absorption)
+    name = f"{', '.join(map(str, question.paths))} ({count} sightline{'s' * (count > 1)})"
+    batch, rows, prediction = _checked_prediction(model, name, campaign)
+    (values,), notes = summaries(model.prior, prediction), campaign.notes + _caveats(encoder, campaign, batch)
+    verdict = grid = log_likelihood = None
+    if isinstance(prediction, Posterior) or question.least_x_hi is not None:  # a limit that cannot be given is refused
+        judge = Judge(model, question.least_x_hi)
+        (verdict,), grid = judge(batch, rows, prediction), judge.grid
         notes.insert(0, _sentence(verdict))
-    if isinstance(prediction, Posterior):
-        grid, unit = judge.grid, prediction.sample(_DRAWS)[0].clip(0, 1)
-        found = {"verdict": verdict, "grid": grid, "log_likelihood": next(log_likelihoods(prediction, grid))}
+    if grid and isinstance(prediction, Posterior):
+        (log_likelihood,) = log_likelihoods(prediction, grid)
         if grid.knows_temperature:
-            kelvin = dict(zip(LEVELS, np.quantile(grid.temperature_k(unit), [*LEVELS.values()]).tolist(), strict=True))
-            values["neutral_temperature_k"] = {"estimate": kelvin["median"]} | kelvin
+            values["neutral_temperature_k"] = _temperature(grid, prediction)
     continuum = (1 - campaign.absorption) / (1 - encoder.without_continuum(campaign.absorption))
     return ForestAnswer(
-        name,
-        values,
-        model.axes["frequency_mhz"],
-        campaign.absorption,
-        1 - continuum,
-        "\n".join(notes),
-        used=encoder.in_front(batch) if encoder.takes_any_source else batch[NOISY],
+        probe=model.recipe.probe,
+        name=name,
+        values=values,
+        frequency_mhz=model.axes["frequency_mhz"],
+        observed=campaign.absorption,
+        fitted=1 - continuum,
+        note="\n".join(notes),
+        used=encoder.in_front(batch),
         off_source=campaign.off_source,
-        **found,
+        verdict=verdict,
+        grid=grid,
+        log_likelihood=log_likelihood,
     )

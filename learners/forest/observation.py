@@ -1,15 +1,17 @@
 """One campaign, from all the files that an observer gives."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-import fastsim
-from learners.encoders.sightlines import MOST_SIGHTLINES
-from learners.model import Model
+from fastsim.errors import InputError
+from fastsim.observations.channels import as_absorption, on_channels
+from fastsim.observations.spectra import Spectra
+from fastsim.probes.forest.sightlines import Sightlines, as_sightlines
+from fastsim.reading import read_spectra
+from learners.answer import Question
+from learners.forest.contrasts import Contrasts
+from learners.forest.encoders import MOST_SIGHTLINES, SightlineEncoder
 
 _SAME_SPECTRUM = 0.9  # correlation between the steps of two sightlines
 _SAME_MHZ = 1e-3  # frequencies in a text file are often rounded this much
@@ -25,25 +27,27 @@ class Campaign:
     """Arrays are (spectra, channels), in units of the continuum."""
 
     absorption: np.ndarray
-    known: dict[str, Any] = field(default_factory=dict)  # `errors` and `source_redshift`, for the model
+    errors: np.ndarray | None = None
+    source_redshift: np.ndarray | None = None  # (spectra,), or (1,) for all
     off_source: np.ndarray | None = None
     notes: list[str] = field(default_factory=list)
 
 
-def _with_blank_sky(files: list[Any], paths: Sequence[str | Path], options: dict[str, Any]) -> list[Any]:
-    if len(paths) not in (0, 1, len(files)):
-        raise fastsim.InputError(f"give one --off-source file for all {len(files)} files, or one for each")
-    units = {key: options.get(key) for key in ("unit", "frequency_unit")}
-    blanks, result = [fastsim.read_spectra(path, several=True, **units) for path in paths], []
+def _with_blank_sky(files: list[Spectra], question: Question) -> list[Spectra]:
+    if len(question.off_source) not in (0, 1, len(files)):
+        raise InputError(f"give one --off-source file for all {len(files)} files, or one for each")
+    unit, frequency_unit = question.reading.get("unit"), question.reading.get("frequency_unit")
+    blanks = [
+        read_spectra(path, several=True, unit=unit, frequency_unit=frequency_unit) for path in question.off_source
+    ]
+    result = []
     for file, blank in zip(files, blanks * len(files), strict=False):
         axes = [each.frequency_mhz for each in (file, blank) if each.frequency_mhz is not None]
-        same_band = blank.values.shape[1] == file.values.shape[1] and (
-            not axes or np.ptp(axes, axis=0).max() < _SAME_MHZ
-        )
-        if not same_band or blank.unit != file.unit:
-            raise fastsim.InputError(f"{blank.path} must have the channels and the unit of {file.path}")
-        tables = (table for table in (file.off_source, blank.values, blank.off_source) if table is not None)
-        result.append(replace(file, off_source=np.vstack(list(tables))))
+        same_count = blank.values.shape[1] == file.values.shape[1]
+        if not (same_count and blank.unit == file.unit and (not axes or np.ptp(axes, axis=0).max() < _SAME_MHZ)):
+            raise InputError(f"{blank.path} must have the channels and the unit of {file.path}")
+        tables = [table for table in (file.off_source, blank.values, blank.off_source) if table is not None]
+        result.append(replace(file, off_source=np.vstack(tables)))
     return result or files
 
 
@@ -52,62 +56,53 @@ def _check_distinct(rows: np.ndarray) -> None:
     steps = np.nan_to_num(np.diff(rows))
     steps /= np.linalg.norm(steps, axis=1, keepdims=True) + 1e-300
     if len(twins := np.argwhere(np.abs(np.triu(steps @ steps.T, 1)) > _SAME_SPECTRUM)):
-        raise fastsim.InputError(
-            "sightlines {} and {} are the same spectrum; give each once, or use --column".format(*twins[0])
-        )
+        first, second = twins[0]
+        raise InputError(f"sightlines {first} and {second} are the same spectrum; give each once, or use --column")
 
 
-def _source_mjy(model: Model, before: int) -> np.ndarray | None:
+def _source_mjy(encoder: SightlineEncoder, before: int) -> np.ndarray | None:
     """The continuum of the sightlines that follow `before` others, for a model that takes it as known."""
-    encoder: Any = model.encoder
-    return np.roll(encoder.instrument.source_mjy, -before, axis=0) if encoder.settings["continuum"] == "known" else None
+    return np.roll(encoder.instrument.source_mjy, -before, axis=0) if encoder.settings.continuum == "known" else None
 
 
-def _as_recipe_has_it(model: Model, files: list[Any]) -> Campaign:
+def _as_recipe_has_it(encoder: SightlineEncoder, files: list[Spectra]) -> Campaign:
     """For a model that knows only its recipe's noise."""
-    parts, notes = list[np.ndarray](), [_IDEAL if model.encoder.recipe.instrument == "ideal" else _PUBLISHED]
+    parts, notes = list[np.ndarray](), [_IDEAL if encoder.recipe.instrument == "ideal" else _PUBLISHED]
     for file in files:
-        values = fastsim.on_channels(file, model.axes["frequency_mhz"])
-        parts.append(fastsim.as_absorption(file, values, _source_mjy(model, sum(map(len, parts)))))
+        values = on_channels(file, encoder.axes["frequency_mhz"])
+        parts.append(as_absorption(file, values, _source_mjy(encoder, sum(map(len, parts)))))
     if any(file.errors is not None or file.off_source is not None for file in files):
         notes.append("Errors, weights and off-source spectra were not used: this model has only its recipe's noise.")
     return Campaign(np.vstack(parts), notes=notes)
 
 
-def _as_observed(model: Model, files: list[Any]) -> Campaign:
-    encoder: Any = model.encoder
-    parts, errors, redshifts = list[Any](), [], []
+def _as_observed(encoder: Contrasts, files: list[Spectra]) -> Campaign:
+    parts, errors, redshifts = list[Sightlines](), [], []
     for file in files:
         before = sum(len(part.absorption) for part in parts)
-        parts.append(part := fastsim.as_sightlines(file, model.axes["frequency_mhz"], _source_mjy(model, before)))
+        parts.append(part := as_sightlines(file, encoder.axes["frequency_mhz"], _source_mjy(encoder, before)))
         errors.append(np.broadcast_to(encoder.nominal, part.absorption.shape) if part.errors is None else part.errors)
         nearest = np.full(len(part.absorption), encoder.recipe.source_redshifts().min())
         redshifts.append(nearest if file.source_redshift is None else file.source_redshift)
-    known = {}
-    if any(part.errors is not None for part in parts):
-        known["errors"] = np.vstack(errors)
-    if any(file.source_redshift is not None for file in files):
-        known["source_redshift"] = np.concatenate(redshifts)
     blanks = [part.off_source for part in parts if part.off_source is not None]
-    return Campaign(np.vstack([part.absorption for part in parts]), known, np.vstack(blanks) if blanks else None)
-
-
-def read_campaign(
-    model: Model,
-    paths: Sequence[str | Path],
-    first: int | None,
-    source_redshift: Sequence[float] | float | None,
-    off_source: Sequence[str | Path],
-    options: dict[str, Any],
-) -> Campaign:
-    """The files' sightlines, or the `first` few, on the model's channels."""
-    files = _with_blank_sky(
-        [fastsim.read_spectra(path, several=True, **options) for path in paths], off_source, options
+    return Campaign(
+        np.vstack([part.absorption for part in parts]),
+        np.vstack(errors) if any(part.errors is not None for part in parts) else None,
+        np.concatenate(redshifts) if any(file.source_redshift is not None for file in files) else None,
+        np.vstack(blanks) if blanks else None,
     )
-    whole = (_as_observed if model.encoder.takes_any_source else _as_recipe_has_it)(model, files)
-    known = {name: values[:first] for name, values in whole.known.items()}
-    if source_redshift is not None:
-        known["source_redshift"] = np.ravel(source_redshift)
-    if 1 < len(rows := whole.absorption[:first]) <= MOST_SIGHTLINES:
+
+
+def read_campaign(encoder: SightlineEncoder, question: Question) -> Campaign:
+    """The files' sightlines, or the first few, on the model's channels."""
+    files = [read_spectra(path, several=True, **question.reading) for path in question.paths]
+    files = _with_blank_sky(files, question)
+    whole = _as_observed(encoder, files) if isinstance(encoder, Contrasts) else _as_recipe_has_it(encoder, files)
+    errors, redshift = (
+        None if each is None else each[: question.first] for each in (whole.errors, whole.source_redshift)
+    )
+    if question.source_redshift is not None:
+        redshift = np.ravel(question.source_redshift)
+    if 1 < len(rows := whole.absorption[: question.first]) <= MOST_SIGHTLINES:
         _check_distinct(rows)
-    return replace(whole, absorption=rows, known=known)
+    return replace(whole, absorption=rows, errors=errors, source_redshift=redshift)

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 import xgboost
 
-import fastsim
-from learners.examples import Examples
-from learners.parts import Learner, Training, threads
+from fastsim.progress import Progress, say
+from fastsim.recipes.settings import Settings
+from learners.data.examples import Examples
+from learners.parts import Learner, Positive, Size, Training, threads
 
 _BLOCK_ROWS = 2**15
 
@@ -30,7 +31,7 @@ class _Feed(xgboost.DataIter):
 
 
 class _Report(xgboost.callback.TrainingCallback):
-    def __init__(self, progress: fastsim.Progress) -> None:
+    def __init__(self, progress: Progress) -> None:
         self.progress = progress
 
     def after_iteration(self, model: object, epoch: int, evals_log: object) -> bool:
@@ -42,28 +43,36 @@ def _device(wanted: str) -> str:
     if wanted in ("auto", "cpu"):
         return "cpu"
     if not xgboost.build_info()["USE_CUDA"]:
-        fastsim.say("The trees grow on the CPU. For the GPU, install the package xgboost in place of xgboost-cpu.")
+        say("The trees grow on the CPU. For the GPU, install the package xgboost in place of xgboost-cpu.")
         return "cpu"
     return wanted
 
 
+class BoostingSettings(Settings):
+    rounds: Size = 250
+    depth: Size = 7
+    learning_rate: Positive = 0.12
+
+
 class BoostedTrees(Learner):
-    defaults = {"rounds": 250, "depth": 7, "learning_rate": 0.12}
+    settings: BoostingSettings
     search = {"rounds": (50, 500), "depth": (3, 10), "learning_rate": (0.03, 0.4)}
 
     def fit(self, examples: Examples, training: Training) -> None:
         # XGBoost holds each row's binned features twice, and its label, gradients and prediction for each target.
         affordable = training.memory_bytes // (2 * examples.features + 32 * examples.targets + 32)
         if affordable < len(examples):
-            fastsim.say(
-                f"Using {affordable:,} of the {len(examples):,} training examples; a larger --memory uses more."
-            )
+            say(f"Using {affordable:,} of the {len(examples):,} training examples; a larger --memory uses more.")
             examples = examples.part(0, affordable)
-        options = {"max_depth": self.settings["depth"], "eta": self.settings["learning_rate"], "seed": training.seed}
+        options: dict[str, object] = {
+            "max_depth": self.settings.depth,
+            "eta": self.settings.learning_rate,
+            "seed": training.seed,
+        }
         options |= {"nthread": threads(), "device": _device(training.device)}
-        with fastsim.Progress("Boosting", self.settings["rounds"], "rounds", quiet=training.quiet) as progress:
+        with Progress("Boosting", self.settings.rounds, "rounds", quiet=training.quiet) as progress:
             data = xgboost.QuantileDMatrix(_Feed(examples), nthread=threads())
-            booster = xgboost.train(options, data, self.settings["rounds"], callbacks=[_Report(progress)])
+            booster = xgboost.train(options, data, self.settings.rounds, callbacks=[_Report(progress)])
         self.state = {"booster": np.frombuffer(booster.save_raw("ubj"), np.uint8)}
 
     @cached_property

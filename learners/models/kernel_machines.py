@@ -9,11 +9,12 @@ from scipy.linalg import cho_factor, cho_solve
 from learners.parts import Learner
 from learners.posterior import Mixture
 
-_BLOCK_VALUES = 2**21
+BLOCK_VALUES = 2**21
+_METRIC_POWER = 0.35  # the method has 0.5, which drops weak directions too soon
 
 
 def row_blocks(rows: int, columns: int) -> Iterator[slice]:
-    step = max(1, _BLOCK_VALUES // columns)
+    step = max(1, BLOCK_VALUES // columns)
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
@@ -44,7 +45,7 @@ def kernel_matrix(kernel: str, points: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def learn_metric(features: np.ndarray, unit: np.ndarray, rounds: int, ridge: float) -> np.ndarray:
+def learn_metric(features: np.ndarray, truth: np.ndarray, rounds: int, ridge: float) -> np.ndarray:
     """A matrix that stretches the directions in which the parameters change; its result has an rms length of 1.
 
     It is the average outer product of a kernel fit's gradients, refitted a few times (Radhakrishnan et al. 2024).
@@ -56,14 +57,14 @@ def learn_metric(features: np.ndarray, unit: np.ndarray, rounds: int, ridge: flo
             break
         points = features @ metric / 2
         factor = cho_factor(matern(points, points) + ridge * np.eye(len(points)), overwrite_a=True)
-        weights = cho_solve(factor, unit - unit.mean(axis=0))
+        weights = cho_solve(factor, truth - truth.mean(axis=0))
         r = np.sqrt(5 * _squared_distances(points, points))
         slope, outer = np.exp(-r) * (1 + r), np.zeros_like(metric)
         for column in weights.T:
             gradients = (slope @ (column[:, None] * points) - (slope @ column)[:, None] * points) @ metric.T
             outer += gradients.T @ gradients
         values, vectors = np.linalg.eigh(outer)
-        metric = vectors * np.maximum(values, 0) ** 0.35
+        metric = vectors * np.maximum(values, 0) ** _METRIC_POWER
     return metric
 
 

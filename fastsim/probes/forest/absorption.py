@@ -7,14 +7,14 @@ from fastsim.errors import InputError
 from fastsim.observations.frequencies import LINE_MHZ
 from fastsim.observations.units import plain_numbers
 from fastsim.probes.forest.cosmology import Cosmology
-from fastsim.probes.forest.gas import FIELDS, Gas, check_gas
+from fastsim.probes.forest.gas import FIELDS, Fields, check_gas
 from fastsim.probes.forest.line_kernels import fill_absorption
 
 _DEFAULT_COSMOLOGY = Cosmology()
 
 
 def absorb(
-    gas: Gas, cell_kms: float, redshift: float, frequency_mhz: np.ndarray, depth_k: float, out: np.ndarray
+    gas: Fields, cell_kms: float, redshift: float, frequency_mhz: np.ndarray, depth_k: float, out: np.ndarray
 ) -> None:
     """Fill `out` with 1 - F of checked gas, on evenly spaced, rising channels."""
     channel_mhz = (frequency_mhz[-1] - frequency_mhz[0]) / (len(frequency_mhz) - 1)
@@ -32,10 +32,35 @@ def forest_absorption(
     redshift: float,
     frequency_mhz: ArrayLike,
 ) -> np.ndarray:
-    """1 - F, averaged over each channel: float32 (rows, channels).
+    """The 21-cm forest of some gas: 1 - F, where F is the flux over that of the source, averaged over each channel.
 
-    The fields are (rows, cells) and linear between cells, which are `cell_kms` apart in Hubble velocity. The
-    first cell lies at `redshift`. `frequency_mhz` holds the centres of evenly spaced channels.
+    Parameters
+    ----------
+    density : array, shape (rows, cells)
+        Over the mean density. The four fields broadcast against each other, and are linear between cells.
+    neutral_fraction : array
+    temperature_k : array
+        In K. It is also the spin temperature.
+    velocity_kms : array
+        The proper peculiar velocity along the sightline, in km/s.
+    cell_kms : float
+        The Hubble velocity between two cells, in km/s.
+    redshift : float
+        Of the first cell.
+    frequency_mhz : array, shape (channels,)
+        The centres of evenly spaced channels, in MHz.
+
+    Returns
+    -------
+    ndarray, shape (rows, channels)
+        float32.
+
+    Examples
+    --------
+    >>> grid = {"cell_kms": 20, "redshift": 6, "frequency_mhz": np.linspace(204, 205, 126)}
+    >>> absorption = fastsim.forest_absorption(np.ones((1, 400)), 1, 30, 0, **grid)
+    >>> round(float(absorption.mean()), 4)  # the optical depth of uniform gas is 0.156 K over its temperature
+    0.0052
     """
     given = list(map(plain_numbers, (density, neutral_fraction, temperature_k, velocity_kms), FIELDS))
     cell_kms, redshift = plain_numbers(cell_kms, "cell_kms"), plain_numbers(redshift, "redshift")

@@ -7,11 +7,11 @@ import h5py
 import numpy as np
 
 from fastsim.probes.forest.cosmology import stated_cosmology
-from fastsim.probes.forest.gas import GasFile
+from fastsim.probes.forest.gas import GasModel, numbers_among
 from fastsim.probes.forest.igm.heating import IONISED_K
 
 _MPC_KM = 3.0856776e19
-_LUMINOSITY_AT_UNIT_FX = 3.4e40  # erg/s per solar mass a year (Patil et al., eq. 1)
+_LUMINOSITY_AT_FX_OF_ONE = 3.4e40  # erg/s per solar mass a year (Patil et al., eq. 1)
 _MOST_SKEWERS = 128  # along a side: a finer box is thinned
 _DEFAULT_CELL_MPC = 1.5  # of 21cmFAST 4, which saves neither size if it was given none
 
@@ -42,13 +42,13 @@ _VERSION_4 = _Layout(
 
 
 def _cell_mpc(sizes: Mapping) -> float:
-    stated = {name: float(value) for name, value in sizes.items() if isinstance(value, np.number)}
+    stated = numbers_among(sizes)
     if "BOX_LEN" in stated:
         return stated["BOX_LEN"] / stated["HII_DIM"]
     return stated.get("LOWRES_CELL_SIZE_MPC", _DEFAULT_CELL_MPC)
 
 
-def read_coeval(file: h5py.File) -> GasFile:
+def read_coeval(file: h5py.File) -> GasModel:
     """What Coeval.save writes. Raises KeyError for a part that is missing."""
 
     def field(structure: str, *names: str) -> np.ndarray:
@@ -75,15 +75,15 @@ def read_coeval(file: h5py.File) -> GasFile:
     temperature_k = np.where(neutral > 0, neutral_gas_k, ionised_k)
     velocity_mpc_s = field("PerturbedField", "velocity", "velocity_z").astype(float)  # comoving
     fields = [1 + field("PerturbedField", "density"), neutral, temperature_k, velocity_mpc_s * _MPC_KM / (1 + redshift)]
+    log_fx = float(astrophysics["L_X"] - np.log10(_LUMINOSITY_AT_FX_OF_ONE))
     cells = neutral.shape[-1]
     with np.errstate(divide="ignore", invalid="ignore"):
         gas_over_spin = (neutral_gas_k / spin_k).reshape(-1, cells)
-    return GasFile(
+    return GasModel(
         np.stack(fields, dtype=np.float32).reshape(4, -1, cells),
         cell_kms=float(_cell_mpc(sizes) * cosmology.hubble_kms_mpc(redshift) / (1 + redshift)),
         redshift=redshift,
-        x_hi=float(neutral.mean(dtype=float)),
-        log_fx=float(astrophysics["L_X"] - np.log10(_LUMINOSITY_AT_UNIT_FX)),
+        stated=numbers_among(astrophysics) | {"x_hi": float(neutral.mean(dtype=float)), "log_fx": log_fx},
         depth_k=cosmology.depth_k(redshift),
         gas_over_spin=gas_over_spin,
         box_lines=np.arange(0, side, step),

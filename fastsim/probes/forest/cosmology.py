@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field, ValidationError, model_validator
 
-from fastsim.settings import Number, Settings
+from fastsim.recipes.settings import Number, Settings
 
 LIGHT_KMS = 299792.458
 # T tau of uniform neutral gas at z = 6 in the default cosmology: 3 h c^3 A_10 n_H / (32 pi k nu^2 H).

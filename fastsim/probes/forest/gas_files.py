@@ -1,5 +1,6 @@
 """Readers of users' gas files: skewer files, 21cmFAST coeval boxes and the binary sightlines of Patil et al."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import h5py
@@ -8,9 +9,9 @@ import numpy as np
 from fastsim.errors import InputError
 from fastsim.probes.forest.coeval_boxes import read_coeval
 from fastsim.probes.forest.cosmology import stated_cosmology
-from fastsim.probes.forest.gas import FIELDS, GasFile, check_gas
+from fastsim.probes.forest.gas import FIELDS, NAMED_PARAMETERS, SPIN, Gas, GasModel, check_gas, numbers_among
 
-_SPIN = "spin_temperature_k"
+_GRID = ("cell_kms", "redshift")
 _MOST_CELLS = 2**28  # in a file
 # Real peculiar velocities are tens to hundreds of km/s, and seven times that in the published data.
 _VELOCITY_RMS_KMS = (0.5, 3000)
@@ -28,31 +29,37 @@ def _check_size(skewers: float, cells: float) -> None:
         )
 
 
-def _read_skewers(file: h5py.File) -> GasFile:
-    attributes = "cell_kms", "redshift", "x_hi", "log_fx"
-    for name in (*FIELDS, *attributes):
-        if name not in (file if name in FIELDS else file.attrs):
-            raise ValueError(f"the {'dataset' if name in FIELDS else 'attribute'} {name} is missing")
-    shape, names = file["density"].shape, [*FIELDS, *[_SPIN] * (_SPIN in file)]
-    if len(shape) != 2 or any(file[name].shape != shape for name in names):
-        raise ValueError(f"{', '.join(names)} must have one shape, (skewers, cells)")
+def _from_skewers(arrays: Mapping[str, np.ndarray], stated: dict[str, float], named: dict[str, float]) -> GasModel:
+    """`arrays` may be on disk. `stated` holds the grid and perhaps parameters, and `named` only parameters."""
+    for kind, names, present in ("dataset", FIELDS, arrays), ("attribute", _GRID, stated):
+        if missing := [name for name in names if name not in present]:
+            raise ValueError(f"the {kind} {missing[0]} is missing")
+    shape, fields = arrays["density"].shape, [name for name in (*FIELDS, SPIN) if name in arrays]
+    if len(shape) != 2 or any(arrays[name].shape != shape for name in fields):
+        raise ValueError(f"{', '.join(fields)} must have one shape, (skewers, cells)")
     _check_size(*shape)
-    fields = np.stack([file[name][()] for name in FIELDS], dtype=np.float32)
-    cell_kms, redshift, x_hi, log_fx = (float(np.squeeze(file.attrs[name])) for name in attributes)
+    stacked = np.stack([arrays[name][()] for name in FIELDS], dtype=np.float32)
+    _, _, temperature_k, _ = stacked
     with np.errstate(divide="ignore", invalid="ignore"):
-        gas_over_spin = fields[2] / file[_SPIN][()] if _SPIN in file else None
-    return GasFile(fields, cell_kms, redshift, x_hi, log_fx, gas_over_spin=gas_over_spin)
+        gas_over_spin = temperature_k / arrays[SPIN][()] if SPIN in arrays else None
+    others = {name: value for name, value in stated.items() if name not in _GRID} | named
+    return GasModel(
+        np.ascontiguousarray(stacked), stated["cell_kms"], stated["redshift"], others, None, list(named), gas_over_spin
+    )
 
 
-def _read_hdf5(file: h5py.File) -> GasFile:
+def _read_hdf5(file: h5py.File) -> GasModel:
     if "lightcones" in file:
         raise ValueError(
             "this is a light cone of 21cmFAST, and gas cannot yet evolve along a sightline; give a coeval box"
         )
-    return read_coeval(file) if "PerturbedField" in file else _read_skewers(file)
+    if "PerturbedField" in file:
+        return read_coeval(file)
+    named = numbers_among(file[NAMED_PARAMETERS].attrs) if NAMED_PARAMETERS in file else {}
+    return _from_skewers(file, numbers_among(file.attrs), named)
 
 
-def _read_binary(path: Path) -> GasFile:
+def _read_binary(path: Path) -> GasModel:
     header = np.fromfile(path, "<f4", 12).astype(float)
     if len(header) < 12:
         raise ValueError("it is truncated: the header needs 48 bytes")
@@ -73,10 +80,10 @@ def _read_binary(path: Path) -> GasFile:
     if not np.ptp(steps_kms) <= 0.02 * steps_kms.mean():
         raise ValueError("its Hubble velocities must rise in even steps")
     fields = values[2 * cells :].reshape(4, skewers, cells)
-    return GasFile(fields, steps_kms.mean(), redshift, x_hi, log_fx, cosmology.depth_k(redshift))
+    return GasModel(fields, steps_kms.mean(), redshift, {"x_hi": x_hi, "log_fx": log_fx}, cosmology.depth_k(redshift))
 
 
-def _check_units(gas: GasFile) -> None:
+def _check_units(gas: GasModel) -> None:
     density, _, _, velocity_kms = gas.fields
     rms_kms = np.sqrt(np.mean(np.square(velocity_kms, dtype=float)))
     if rms_kms and not _VELOCITY_RMS_KMS[0] <= rms_kms <= _VELOCITY_RMS_KMS[1]:
@@ -91,13 +98,17 @@ def _check_units(gas: GasFile) -> None:
         raise ValueError(f"cell_kms is {gas.cell_kms:g} and redshift {gas.redshift:g}; cells must be 0.05 to 2000 km/s")
 
 
-def read_gas(path: Path) -> GasFile:
-    """The checked contents of one file."""
+def read_gas(source: Path | Gas, name: str = "") -> GasModel:
+    """The checked contents of one file, or of gas from Python that messages call `name`."""
+    path = name or source
     try:
-        if path.suffix.lower() == ".dat":
-            gas = _read_binary(path)
+        if isinstance(source, Gas):
+            grid = {"cell_kms": source.cell_kms, "redshift": source.redshift}
+            gas = _from_skewers(source.arrays(), grid, source.parameters)
+        elif source.suffix.lower() == ".dat":
+            gas = _read_binary(source)
         else:
-            with h5py.File(path, locking=False) as file:
+            with h5py.File(source, locking=False) as file:
                 gas = _read_hdf5(file)
         check_gas(tuple(gas.fields))
         _check_units(gas)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from fastsim.observations.frequencies import LINE_MHZ
-from fastsim.probes.base import check_noise_level
 from fastsim.probes.forest.recipe import ForestRecipe
 from fastsim.probes.forest.summaries import ForestSummaries
 from fastsim.probes.forest.systematics import draw_systematics, vary_campaigns
 from fastsim.probes.forest.telescopes import TELESCOPES, flux_noise_mjy
+from fastsim.probes.simulator import check_noise_level
 
 SOURCE_PIVOT_MHZ = 147
 
@@ -18,9 +18,27 @@ def beyond_source(frequency_mhz: np.ndarray, source_redshift: np.ndarray) -> np.
 
 
 class ForestInstrument:
-    """The recipe's telescope and sources, on these channels.
+    """A forest recipe's telescope and sources, which turn clean sightlines into what is recorded.
 
-    `noise_rms` is the nominal white noise of F, with a row for each source if the recipe lists them.
+    Parameters
+    ----------
+    recipe : ForestRecipe
+    frequency_mhz : ndarray, shape (channels,)
+        The recipe's channels, as a dataset of it has them.
+
+    Attributes
+    ----------
+    noise_rms : ndarray, shape (channels,)
+        The nominal white noise of F. If the recipe lists `sources`, it has a row for each.
+    source_mjy : ndarray, shape (sources, channels)
+        The sources' flux densities.
+
+    Examples
+    --------
+    >>> recipe = fastsim.load_recipe("forest", {"telescope": "SKA1-low", "channels": 500})
+    >>> instrument = fastsim.ForestInstrument(recipe, 203 + 0.008 * np.arange(500))
+    >>> instrument.observe(np.zeros((10, 500)), seed=1).shape  # ten sightlines without a forest
+    (10, 500)
     """
 
     KEYS = ("instrument", "telescope", "hours", "polarisations", "flux_density_mjy", "spectral_index")  # of the recipe

@@ -1,23 +1,28 @@
 """Settings of the 21-cm forest."""
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from fastsim.names import spelt_as
 from fastsim.observations.curves import name_or_curve
 from fastsim.probes.forest.cosmology import Cosmology
 from fastsim.probes.forest.igm import heating
 from fastsim.probes.forest.systematics import Systematics
 from fastsim.probes.forest.telescopes import TELESCOPES, Sensitivity, sensitivity_m2_per_k
 from fastsim.probes.rfi import Rfi
-from fastsim.settings import AnyCase, Count, Number, Parameter, Recipe, Settings, UserPath
+from fastsim.recipes.functions import is_stand_in
+from fastsim.recipes.prior import Ceiling, Parameter
+from fastsim.recipes.recipe import Recipe
+from fastsim.recipes.settings import AnyCase, Count, Number, Settings, beside_recipe, split_names
 
-if TYPE_CHECKING:
-    from fastsim.probes.base import Probe
-
-# Priors: Patil et al., section 2.1.
-_PARAMETERS = {"x_hi": Parameter(prior=(0, 1), limits=(0, 1)), "log_fx": Parameter(prior=(-4, 1), limits=(-10, 2))}
+# The mean neutral fraction, and log10 of the X-ray efficiency. Priors: Patil et al., section 2.1.
+IGM_PARAMETERS = {
+    "x_hi": Parameter((0, 1), (0, 1), symbol=r"$\langle x_\mathrm{HI}\rangle$"),
+    "log_fx": Parameter((-4, 1), (-10, 2), symbol=r"$\log_{10} f_\mathrm{X}$"),
+}
 
 # A recipe that was printed or stored spells these out. If it then names no instrument, it was made for the ideal one.
 _SPELT_OUT = {"design", "held_out_every", "polarisations", "sources", "rfi", "igm"}
@@ -27,7 +32,10 @@ SKEWER_SPACING = 4  # cells between the skewers that are kept of a box: nearer o
 
 
 class Igm(Settings):
-    source: UserPath | None = Field(None, description="A file or folder of your own gas, instead of the built-in IGM.")
+    source: str | None = Field(None, description="A file or folder of your own gas, instead of the built-in IGM.")
+    parameters: tuple[str, ...] | None = Field(
+        None, min_length=1, description="The attributes of your own gas that are its parameters. Default: x_hi, log_fx."
+    )
     # The box: Patil et al., section 2.1.
     redshift: Number = Field(BUILT_IN_REDSHIFT, description="The built-in IGM has 6 only; your own gas brings its own.")
     box_mpc: Number = Field(50, ge=10, le=500, description="Side of a box, in comoving Mpc.")
@@ -42,8 +50,24 @@ class Igm(Settings):
     transverse_velocity: bool = Field(False, description="Use the velocity across the skewer, not along it.")
     cosmology: Cosmology = Field(default_factory=Cosmology, description="The background universe.")
 
+    @field_validator("source", mode="before")
+    @classmethod
+    def _find_source(cls, given: Any, info: ValidationInfo) -> Any:
+        return (
+            str(beside_recipe(given, info)) if isinstance(given, str | Path) and not is_stand_in(str(given)) else given
+        )
+
+    @field_validator("parameters", mode="before")
+    @classmethod
+    def _split_names(cls, names: Any) -> Any:
+        if not isinstance(names := split_names(names), list | tuple):
+            return names
+        return list(dict.fromkeys(spelt_as(str(name), IGM_PARAMETERS) or name for name in names))
+
     @model_validator(mode="after")
     def _check(self) -> "Igm":
+        if self.parameters and not self.source:
+            raise ValueError("the built-in IGM has the parameters x_hi and log_fx; others need gas as igm.source")
         if self.redshift != BUILT_IN_REDSHIFT and not self.source:
             raise ValueError(
                 "redshift must be 6, where the built-in IGM is calibrated; gas given as igm.source brings its own"
@@ -63,8 +87,10 @@ class Source(Settings):
 
 
 class ForestRecipe(Recipe):
+    """The recipe of the 21-cm forest: narrow absorption by neutral gas in front of a bright radio source."""
+
     default_rows: ClassVar[int] = 50_000
-    path_keys: ClassVar[tuple[str, ...]] = ("igm.source",)
+    input_keys: ClassVar[tuple[str, ...]] = ("igm.source",)
 
     # Instrument and source: Patil et al., section 2.2. The source is PSO J0309+27 (Belladitta et al. 2020).
     channels: Count = Field(2762, ge=16, le=65536, description="Evenly spaced channels.")
@@ -118,33 +144,40 @@ class ForestRecipe(Recipe):
         return [self.model_copy(update=source.model_dump(exclude_none=True)) for source in self.sources] or [self]
 
     def source_redshifts(self) -> np.ndarray:
-        """Of each source; infinite where none is given."""
+        """Of each source, (sources,); infinite where none is given."""
         return np.array([own.source_redshift or np.inf for own in self.by_source()])
 
-    def parameters(self) -> dict[str, Parameter]:
-        return _PARAMETERS
+    @property
+    def rows_per_group(self) -> int:
+        return self.group_size
 
-    def x_hi_ceiling(self, log_fx: np.ndarray) -> np.ndarray:
-        """The edge of the prior, beyond which X-rays leave no such gas. A user's own gas has none."""
-        return np.ones_like(log_fx) if self.igm.source else heating.prior_ceiling(log_fx)
+    def own_inputs(self) -> dict[str, str]:
+        return {"igm.source": self.igm.source} if self.igm.source else {}
+
+    def parameters(self) -> dict[str, Parameter]:
+        if self.igm.parameters:
+            return {name: IGM_PARAMETERS.get(name) or Parameter.of_a_user(name) for name in self.igm.parameters}
+        return IGM_PARAMETERS | (self._extra_parameters(IGM_PARAMETERS) if self.igm.source else {})
+
+    def ceiling(self) -> Ceiling | None:
+        """Strong X-rays also ionise, and so leave no very neutral gas. A user's own gas has no such corner."""
+        return None if self.igm.source else Ceiling("x_hi", "log_fx", heating.prior_ceiling)
 
     def neutral_temperature_k(self, x_hi: np.ndarray, log_fx: np.ndarray) -> np.ndarray:
-        """The mean temperature of the neutral gas in the built-in IGM."""
+        """The mean temperature in K of the neutral gas in the built-in IGM, for arrays of any one shape."""
         return heating.mean_temperature_k(x_hi, log_fx)
 
     def array_names(self) -> tuple[str, ...]:
         return "absorption", "power", "moments", "noisy_absorption", "noisy_power", "noisy_moments", "skewers"
 
     def identity_json(self) -> str:
-        if self.instrument == "realistic" or np.isfinite(self.source_redshifts()).any():
-            return super().identity_json()
-        unused: Any = dict.fromkeys(["instrument", "source_redshift", "systematics"], True)
-        return self.model_dump_json(exclude=unused | {"sources": {"__all__": {"source_redshift"}}})
+        # A key counts only where it is in use, so that datasets from before it was added keep their identity.
+        unused: dict[str, Any] = {} if self.igm.parameters else {"igm": {"parameters"}}
+        if self.instrument == "ideal" and not np.isfinite(self.source_redshifts()).any():
+            unused |= dict.fromkeys(["instrument", "source_redshift", "systematics"], True)
+            unused["sources"] = {"__all__": {"source_redshift"}}
+        return self.model_dump_json(exclude=unused)
 
     def is_surely_zero(self, name: str, params: np.ndarray) -> bool:
-        return name in ("absorption", "power", "moments") and not params[:, 0].any()
-
-    def build(self, seed: int) -> "Probe":
-        from fastsim.probes.forest.probe import ForestProbe
-
-        return ForestProbe(self, seed)
+        is_ionised = "x_hi" in self.priors and not params[:, list(self.priors).index("x_hi")].any()
+        return is_ionised and name in ("absorption", "power", "moments")

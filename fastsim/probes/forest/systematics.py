@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, GetCoreSchemaHandler
 
-from fastsim.designs import random_words, uniforms
-from fastsim.settings import Number, Range, Settings
+from fastsim.recipes.designs import random_words, uniforms
+from fastsim.recipes.settings import Number, Range, Settings
 
 
 @dataclass(frozen=True)

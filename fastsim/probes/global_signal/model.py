@@ -20,6 +20,12 @@ _RANGES = [parameter.limits for parameter in _PARAMETERS.values()]
 _LIMITS = np.array(_RANGES).T
 _DEFAULTS = {name: field.default for name, field in GlobalRecipe.model_fields.items()}
 _HEIGHTS = tuple(float(_DEFAULTS[name]) for name in ("lyman_alpha_height", "heating_height_k", "ionised_height"))
+_CUBIC_LAYOUT = (
+    len(TANH_PARAMETERS),
+    True,
+)  # for `fill_spectrum`: a0 follows the signal's parameters, and is a logarithm
+_NO_OWN_FOREGROUND = np.empty((0, 0))
+_BLOCK_ROWS = 64  # whose signal stays in the CPU's cache
 _rate_lines = cache(physics.rate_lines)
 _bands: "deque[tuple[bytes, Band]]" = deque(maxlen=8)
 
@@ -35,16 +41,16 @@ class Band:
         self._background = pad(physics.background(frequency_mhz))
         self._padded_mhz = pad(frequency_mhz, np.float64)
 
-    def _room(self, params: np.ndarray, out: np.ndarray | None) -> np.ndarray:
+    def _output(self, params: np.ndarray, out: np.ndarray | None) -> np.ndarray:
         return np.empty((len(params), len(self.frequency_mhz)), np.float32) if out is None else out
 
     def signal(self, params: np.ndarray, heights: tuple[float, ...], out: np.ndarray | None = None) -> np.ndarray:
-        out = self._room(params, out)
+        out = self._output(params, out)
         fill_signal(params, heights, self._background, _rate_lines(), out)
         return out
 
     def trough(self, params: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-        out = self._room(params, out)
+        out = self._output(params, out)
         fill_trough(params, self._padded_mhz, out)
         return out
 
@@ -101,9 +107,26 @@ def _columns(params: Mapping[str, ArrayLike], names: Mapping[str, object]) -> np
 
 
 def global_signal(params: Mapping[str, ArrayLike], frequency_mhz: ArrayLike) -> np.ndarray:
-    """The tanh model of ARES: float32 (rows, channels), in K.
+    """The global 21-cm signal of the tanh model of ARES.
 
-    `params` maps J_z0, J_dz, T_z0, T_dz, X_z0 and X_dz to numbers or arrays. Foreground terms are ignored.
+    Parameters
+    ----------
+    params : mapping
+        J_z0, J_dz, T_z0, T_dz, X_z0 and X_dz, each a number or an array of shape (rows,). Foreground terms are ignored.
+    frequency_mhz : array, shape (channels,)
+        Any frequencies from 14.1 to 236.7 MHz.
+
+    Returns
+    -------
+    ndarray, shape (rows, channels)
+        The brightness temperature in K, as float32.
+
+    Examples
+    --------
+    >>> params = {"J_z0": [15, 20], "J_dz": 3.3, "T_z0": 9.8, "T_dz": 2.8, "X_z0": 8.7, "X_dz": 2.8}
+    >>> signal_k = fastsim.global_signal(params, np.linspace(20, 220, 256))
+    >>> signal_k.shape, bool(signal_k.min() < -0.1)
+    ((2, 256), True)
     """
     return band(frequency_mhz).signal(_columns(params, TANH_PARAMETERS), _HEIGHTS)
 
@@ -111,9 +134,30 @@ def global_signal(params: Mapping[str, ArrayLike], frequency_mhz: ArrayLike) -> 
 def global_spectrum(
     params: Mapping[str, ArrayLike], frequency_mhz: ArrayLike, *, hours: float | None = None, seed: int = 0
 ) -> np.ndarray:
-    """Signal plus the foreground of a0 to a3: float64 (rows, channels), in K.
+    """What a radiometer records: the tanh signal plus a foreground, and perhaps noise.
 
-    With `hours`, radiometer noise is added, for channels as wide as their spacing.
+    Parameters
+    ----------
+    params : mapping
+        As for `global_signal`, and a0 to a3: log10 T is the sum of a_i log10(nu / 80 MHz)^i.
+    frequency_mhz : array, shape (channels,)
+        In MHz. For noise they must be evenly spaced, and channels are as wide as that spacing.
+    hours : float, optional
+        The integration time. Without it there is no noise.
+    seed : int
+        Of the noise.
+
+    Returns
+    -------
+    ndarray, shape (rows, channels)
+        In K, as float64.
+
+    Examples
+    --------
+    >>> params = {"J_z0": 18, "J_dz": 3.3, "T_z0": 9.8, "T_dz": 2.8, "X_z0": 8.7, "X_dz": 2.8}
+    >>> params |= {"a0": 3.3, "a1": -2.4, "a2": -0.08, "a3": 0.028}
+    >>> fastsim.global_spectrum(params, [80, 81], hours=1000)[0].round().tolist()
+    [1995.0, 1936.0]
     """
     channels, table = band(frequency_mhz), _columns(params, _PARAMETERS)
     noise_fraction, seed = 0.0, check_count("the seed", seed, 0, 2**63 - 1)
@@ -122,8 +166,9 @@ def global_spectrum(
             raise InputError("noise needs hours above 0 and evenly spaced frequency_mhz")
         noise_fraction = radiometer_fraction(channels.width_hz, hours)
     out = np.empty((len(table), len(channels.frequency_mhz)))
-    for first in range(0, len(table), 64):  # the signal stays in the CPU's cache
-        rows = slice(first, first + 64)
+    for first in range(0, len(table), _BLOCK_ROWS):
+        rows = slice(first, first + _BLOCK_ROWS)
         signal = channels.signal(table[rows], _HEIGHTS)
-        fill_spectrum(table[rows], (6, True), channels.cubic_terms, signal, noise_fraction, seed, first, out[rows])
+        noise = noise_fraction, seed, first
+        fill_spectrum(table[rows], _CUBIC_LAYOUT, channels.cubic_terms, signal, _NO_OWN_FOREGROUND, *noise, out[rows])
     return out

@@ -20,6 +20,7 @@ _OPTICAL_DEPTH = 5.4509947e-14  # 3 h c^3 A / (32 pi k nu^2)
 _LYMAN_ALPHA_COUPLING = 1.8044877e11 * 6.1165674e-11  # Hirata (2006) eq. 38, for J in 1e-21 erg/s/cm^2/Hz/sr
 
 # ln T_gas and ln x_e in powers of ln((1 + z) / 25): fits to CAMB 2.0.5 with Recfast, good to 4e-5 and 1.3e-3.
+_FIT_PIVOT = 25
 _LN_GAS_K = (2.570721497, 1.942071142, -0.041902534, -0.019575053, -0.006166387, -0.000686537, 0.000205473)
 _LN_ELECTRON_FRACTION = (-8.4391243, 0.1175815, 0.0261755, 0.0059317)
 
@@ -51,21 +52,22 @@ def rate_lines() -> np.ndarray:
     return np.stack(columns, axis=1).astype(np.float32)
 
 
+# The rows of `background`.
+REDSHIFT, UNHEATED_GAS_K, CMB_K, ELECTRON_FRACTION, COUPLING_PER_RATE, COUPLING_PER_J, SATURATED_K = range(7)
+
+
 def background(frequency_mhz: np.ndarray) -> np.ndarray:
-    """Per channel: z, T_gas, T_CMB, x_e, x_c per unit rate, x_alpha per unit J, and the saturated signal in K."""
-    stretch = LINE_MHZ / frequency_mhz
-    log_stretch = np.log(stretch / 25)
-    cmb_k = CMB_TODAY_K * stretch
+    """What each channel has whatever the parameters, (7, channels), in the rows that are named above."""
+    stretch = LINE_MHZ / frequency_mhz  # 1 + z
+    log_stretch = np.log(stretch / _FIT_PIVOT)
     hydrogen = _HYDROGEN_TODAY * stretch**3
     hubble = _HUBBLE_TODAY * np.sqrt(_OMEGA_M * stretch**3 + 1 - _OMEGA_M)
-    return np.stack(
-        [
-            stretch - 1,
-            np.exp(np.polyval(_LN_GAS_K[::-1], log_stretch)),
-            cmb_k,
-            np.exp(np.polyval(_LN_ELECTRON_FRACTION[::-1], log_stretch)),
-            hydrogen * _LINE_K / (_EINSTEIN_A * cmb_k),
-            _LYMAN_ALPHA_COUPLING / stretch,
-            _OPTICAL_DEPTH * hydrogen / (hubble * stretch),
-        ]
-    )
+    rows = np.empty((SATURATED_K + 1, len(stretch)))
+    rows[REDSHIFT] = stretch - 1
+    rows[UNHEATED_GAS_K] = np.exp(np.polyval(_LN_GAS_K[::-1], log_stretch))
+    rows[CMB_K] = CMB_TODAY_K * stretch
+    rows[ELECTRON_FRACTION] = np.exp(np.polyval(_LN_ELECTRON_FRACTION[::-1], log_stretch))
+    rows[COUPLING_PER_RATE] = hydrogen * _LINE_K / (_EINSTEIN_A * rows[CMB_K])  # x_c for a rate of 1 cm^3/s
+    rows[COUPLING_PER_J] = _LYMAN_ALPHA_COUPLING / stretch  # x_alpha for J = 1
+    rows[SATURATED_K] = _OPTICAL_DEPTH * hydrogen / (hubble * stretch)  # the signal of hot, coupled, neutral gas
+    return rows

@@ -5,8 +5,8 @@ import numpy as np
 from fastsim.kernels.padding import pad
 from fastsim.observations.columns import Table, listed, matching, only_column, without
 from fastsim.observations.units import PURE
-from fastsim.probes.base import check_noise_level
 from fastsim.probes.global_signal.physics import FOREGROUND_PIVOT_MHZ
+from fastsim.probes.simulator import check_noise_level
 
 BeamTable = tuple[tuple[float, float], ...]  # (MHz, chromaticity factor)
 

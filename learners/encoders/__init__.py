@@ -1,1 +1,0 @@
-"""Encoders: from observations to features."""

@@ -1,0 +1,148 @@
+"""Methods B2 and B3 of Patil et al.: features from a U-Net that is trained to denoise sightlines."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import islice
+from typing import Annotated, Literal
+
+import numpy as np
+import torch
+
+from fastsim.errors import InputError
+from fastsim.probes.forest.summaries import ForestSummaries
+from fastsim.recipes.settings import AnyCase
+from learners.data.loader import Loader
+from learners.forest.encoders import MeanOfSightlines, MeanSettings
+from learners.forest.fresh_noise import CLEAN, NOISY, FreshNoiseLoader
+from learners.forest.unet import CHANNELS_PER_POSITION, UNet
+from learners.loading import load
+from learners.models.devices import choose_device
+from learners.models.optimisers import AdamW
+from learners.models.training import Schedule, as_arrays, train
+from learners.parts import Batch, Size, Training, settled
+
+
+@dataclass(frozen=True)
+class _Preset:
+    width: int
+    steps: int
+    learning_rate: float
+    dropout: float
+    is_as_published: bool  # F itself as input, a constant learning rate, and float32
+
+
+_PRESETS = {
+    "slim": _Preset(width=8, steps=1500, learning_rate=6e-3, dropout=0.0, is_as_published=False),
+    "paper": _Preset(width=64, steps=49_600, learning_rate=1e-4, dropout=0.2, is_as_published=True),  # 15 epochs
+}
+_SCALE, _ZERO = "unit", "zero"  # in the state: the network sees (1 - F - zero) / scale
+_STATISTICS_BATCHES = 16
+_SHUFFLED_ROWS = 2048
+_PREDICTED_ROWS = 32
+_LEAST_FLUX = 1e-3  # by which the loss divides
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
+
+
+class DenoiserSettings(MeanSettings):
+    unet: Annotated[Literal["slim", "paper"], AnyCase] = "slim"  # the paper's wants a GPU
+    width: Size | None = None
+    unet_steps: Size | None = None
+    batch: Size = 32
+    reuse: str = ""  # a model whose U-Net is taken as it is
+
+
+class Denoiser(MeanOfSightlines):
+    settings: DenoiserSettings
+    device = torch.device("cpu")
+
+    @property
+    def channels(self) -> int:
+        """Those that the pooling divides: 2560 of 2762."""
+        return self.recipe.channels // CHANNELS_PER_POSITION * CHANNELS_PER_POSITION
+
+    def _input(self, noisy: np.ndarray) -> np.ndarray:
+        return (self.observed(noisy)[:, : self.channels] - self.state[_ZERO]) / self.state[_SCALE]
+
+    def _reuse(self, loader: Loader) -> None:
+        other = load(self.settings.reuse)
+        same_data = other.card["data"]["identity"] == loader.data.manifest.identity and other.recipe == self.recipe
+        encoder = other.encoder
+        if not (isinstance(encoder, Denoiser) and same_data and encoder.settings.continuum == self.settings.continuum):
+            raise InputError(f"reuse: {other.path} has no U-Net for this dataset, telescope and continuum")
+        self.state = encoder.state
+
+    def _batches(self, fresh: Loader, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The network's input, and the clean 1 - F."""
+        for block in fresh.batches(int(rng.integers(2**31))):
+            noisy = self._input(block[NOISY])
+            order = rng.permutation(len(block[CLEAN]))  # a group's sightlines are alike
+            for rows in np.array_split(order, max(1, len(order) // self.settings.batch)):
+                yield noisy[rows], block[CLEAN][rows, : self.channels]
+
+    def _loss(self, network: UNet, in_bfloat16: bool, noisy: torch.Tensor, clean: torch.Tensor) -> torch.Tensor:
+        """The mean relative squared error (eq. 15), in the input's units."""
+        scale, zero = float(self.state[_SCALE]), float(self.state[_ZERO])
+        with torch.autocast(self.device.type, torch.bfloat16, in_bfloat16):
+            denoised = network(noisy) * scale + zero
+        return ((denoised - clean) ** 2 / (1 - clean).clip(min=_LEAST_FLUX)).mean() / scale**2
+
+    def fit(self, loader: Loader, training: Training) -> None:
+        self.device = choose_device(training.device)
+        if self.settings.reuse:
+            return self._reuse(loader)
+        if not self.channels:
+            raise InputError(f"the U-Net needs {CHANNELS_PER_POSITION} channels or more")
+        preset = _PRESETS[self.settings.unet]
+        self.settle(width=preset.width, unet_steps=preset.steps)
+        # The paper's network sees F itself. In units of the noise it learns far sooner.
+        scale, zero = (-1, 1) if preset.is_as_published else (self.instrument.noise_rms.mean(), 0)
+        self.state = {_SCALE: np.array(scale, np.float32), _ZERO: np.array(zero, np.float32)}
+        instrument = {key: getattr(self.recipe, key) for key in self.instrument.KEYS}
+        reading = {"seed": training.seed, "rows": loader.rows, "batch_rows": _SHUFFLED_ROWS}
+        fresh = FreshNoiseLoader(loader.data, [CLEAN], instrument, memory=training.memory_bytes, **reading)
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(training.seed)
+            network = UNet(settled(self.settings.width), self.channels, preset.dropout).to(self.device)
+        train(
+            dict(network.named_parameters()),
+            partial(self._loss, network, not preset.is_as_published and _has_bfloat16(self.device)),
+            partial(self._batches, fresh),
+            Schedule(settled(self.settings.unet_steps), preset.learning_rate, 0, AdamW, preset.is_as_published),
+            replace(training, checkpoint=training.checkpoint.with_suffix(".unet")),
+        )
+        network.measure_statistics()
+        with torch.no_grad():
+            for noisy, _ in islice(self._batches(fresh, np.random.default_rng(training.seed)), _STATISTICS_BATCHES):
+                network(torch.from_numpy(noisy).to(self.device))
+        self.state |= as_arrays(network.stored_tensors())
+
+    @cached_property
+    def network(self) -> UNet:
+        return UNet.for_prediction(self.state, self.channels).to(self.device)
+
+    @torch.no_grad()
+    def _apply(self, function: Callable[[torch.Tensor], torch.Tensor], noisy: np.ndarray) -> np.ndarray:
+        blocks = torch.from_numpy(self._input(noisy)).to(self.device).split(_PREDICTED_ROWS)
+        return torch.cat([function(block) for block in blocks]).cpu().numpy()
+
+    def denoise(self, noisy: np.ndarray) -> np.ndarray:
+        """The first `channels` of 1 - F without its noise."""
+        return self._apply(self.network, noisy) * self.state[_SCALE] + self.state[_ZERO]
+
+
+class DenoisedPower(Denoiser):
+    def _features(self, batch: Batch) -> np.ndarray:
+        power, _ = ForestSummaries(self.channels, self.recipe.channel_khz / 1e3)(self.denoise(batch[NOISY]))
+        return power
+
+
+class LatentFeatures(Denoiser):
+    def _features(self, batch: Batch) -> np.ndarray:
+        return self._apply(lambda block: self.network.encode(block)[0], batch[NOISY])
