@@ -5,22 +5,30 @@ import numpy as np
 from fastsim.kernels.jit import kernel
 from fastsim.kernels.noise import fill_normals, room_for_normals
 
-_STREAM = 2
+_STREAM = 2  # of `fill_normals`; the instruments' own noise takes others
 
 
 @kernel
 def add_interference(
-    spectra: np.ndarray, flagged: np.ndarray, cuts: tuple, spike: np.ndarray, gain: float, seed: int, first_row: int
+    spectra: np.ndarray,
+    flagged: np.ndarray,
+    cuts: tuple[float, float],
+    spike: np.ndarray,
+    gain: float,
+    seed: int,
+    first_row: int,
 ) -> None:
-    """A channel whose deviate passes the upper of `cuts`, or that is always `flagged`, becomes NaN.
+    """Add spikes and flags to `spectra`, (rows, channels), in place. Each channel draws a standard normal deviate.
 
-    One below the lower cut gains `gain` times itself plus `spike`, whose rows the spectra take in turn.
+    Below the lower of `cuts`, it gains `gain` times itself plus `spike`, (any number, channels), which is in the
+    spectra's unit and whose rows they take in turn. Above the upper, or where `flagged`, (channels,), it becomes NaN.
     """
-    chance = room_for_normals(spectra.shape[1])
+    spike_below, flag_above = cuts
+    deviates = room_for_normals(spectra.shape[1])
     for row in range(len(spectra)):
-        fill_normals(seed, _STREAM, first_row + row, chance)
+        fill_normals(seed, _STREAM, first_row + row, deviates)
         height = spike[(first_row + row) % len(spike)]
         for c in range(spectra.shape[1]):
             value = spectra[row, c]
-            value = value + (gain * value + height[c]) if chance[c] < cuts[0] else value
-            spectra[row, c] = np.nan if flagged[c] or chance[c] > cuts[1] else value
+            value = value + (gain * value + height[c]) if deviates[c] < spike_below else value
+            spectra[row, c] = np.nan if flagged[c] or deviates[c] > flag_above else value
