@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Coefficients:
+    """Names that end in _k are in kelvin, `cloud_cells` is in cells, and the rest are pure numbers."""
+
     # Against 21cmFAST 3.3.1.
     cloud_cells: float = 0.3288  # Gaussian radius of a particle: 21cmFAST moves eight for each of ours
     xray_bias: float = 1.641  # contrast of the X-ray flux over that of the matter
