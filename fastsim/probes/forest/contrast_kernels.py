@@ -39,7 +39,7 @@ _CLIPPED_MEAN = 0.7  # roughly that of |z| for a standard normal, clipped in tha
 _ACTIVITY_SCALE = 1  # whose contrasts resolve the forest's lines
 _ENERGY_KNEE_WIDTHS = 2.0  # beyond which a contrast's energy grows only as a logarithm, so that no spike rules a sum
 _ACTIVITY_CLIP_WIDTHS = 3.0  # for the same reason
-_LOPSIDED_SLOPE = 0.236  # mean energy over mean |z| of a standard normal; less that line, mostly the skew is left
+_LOPSIDED_SLOPE = 0.236  # about the mean energy over the mean |contrast| of white noise; the rest is mostly skew
 _LEAST_WIDTH, _LEAST_RMS_WIDTHS, _LEAST_ENERGY = 1e-12, 1e-3, 1e-6  # keep the statistics of an empty map finite
 
 
