@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import constants
 
 import fastsim
 from benchmarks.baselines import direct_sum, numpy_band_power
@@ -46,6 +47,16 @@ def test_21cmfast_gas_matches_the_direct_sum(warmer, faster):
 def test_uniform_gas_has_the_analytic_depth(temperature_k):
     found = absorption([np.full((1, 1600), 2.0), 0.7, temperature_k, 0.0])[0, 50:]
     np.testing.assert_allclose(found, -np.expm1(-0.15595 * 2 * 0.7 / temperature_k), rtol=5e-4)
+
+
+def test_a_thin_sheet_has_the_thermal_width_of_hydrogen():
+    density = np.where(np.arange(801) == 400, 1.0, 0)
+    frequency_mhz = 1420.405752 / 7 + 1e-4 * np.arange(1300)
+    line = absorption([density, 1, 1e4, 0], frequency_mhz, cell_kms=0.25)[0]
+    u_kms = constants.c / 1e3 * (1 - 1420.405752 / 7 / frequency_mhz)
+    assert np.average(u_kms, weights=line) == pytest.approx(100, abs=0.05)
+    thermal = constants.k * 1e4 / (constants.m_p + constants.m_e) / 1e6
+    assert np.cov(u_kms, aweights=line, ddof=0) == pytest.approx(thermal, rel=0.01)
 
 
 def test_depth_follows_density_over_expansion_rate():

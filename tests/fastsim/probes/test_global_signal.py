@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import fastsim
 from benchmarks.baselines import numpy_foreground, numpy_signal
+from fastsim.probes.global_signal.physics import background
 from tests.helpers import FIDUCIAL, REFERENCE, make, needs_reference, prior_draws
 
 
@@ -12,6 +13,26 @@ def test_spot_values_of_ares():
     # ARES at commit fd77c4a, fiducial parameters, in mK.
     ares = {20: -38.5058, 50: -5.9915, 70: -125.2174, 80: -76.1696, 100: 14.9915, 150: 10.8449, 200: 2.9140}
     np.testing.assert_allclose(1e3 * fastsim.global_signal(FIDUCIAL, list(ares))[0], list(ares.values()), atol=0.01)
+
+
+# ARES again, at two corners of the prior: late and cold, and early and hot.
+@pytest.mark.parametrize(
+    ("params", "ares_mk"),
+    [
+        ((9.27, 1.65, 4.89, 1.41, 4.34, 1.42), [-4.4688, -0.3783, -2.4004, -91.6969, -155.7982, -22.6455, 12.8636]),
+        ((27.81, 1.65, 14.65, 1.41, 13.02, 1.42), [-28.1284, -161.6647, 25.1852, 3.4729, 0.1926, 0.0220, 0.0042]),
+    ],
+)
+def test_corners_of_ares(params, ares_mk):
+    signal = fastsim.global_signal(dict(zip(FIDUCIAL, params, strict=True)), np.linspace(20, 220, 64)[8:51:7])
+    np.testing.assert_allclose(1e3 * signal[0], ares_mk, atol=0.01)
+
+
+def test_the_unheated_gas_is_that_of_recfast():
+    _, gas_k, _, electrons, *_ = background(1420.4057 / (1 + np.array([5, 10, 20, 40, 70, 100])))
+    # CAMB 2.0.5, at the best fit of Planck 2018 and without reionisation.
+    np.testing.assert_allclose(gas_k, [0.779509, 2.60232, 9.30879, 33.7315, 92.0241, 167.643], rtol=1e-4)
+    np.testing.assert_allclose(1e4 * electrons, [1.8973, 1.9895, 2.1205, 2.3091, 2.5312, 2.7282], rtol=2e-3)
 
 
 @needs_reference

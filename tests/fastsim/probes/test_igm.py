@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import fft, stats
+from scipy import fft, integrate, ndimage, stats
 
 import fastsim
 from fastsim import cache
@@ -8,6 +8,7 @@ from fastsim.probes.base import Rows
 from fastsim.probes.forest.cosmology import Cosmology
 from fastsim.probes.forest.igm import heating, linear, source
 from fastsim.probes.forest.igm.box import Box
+from fastsim.probes.forest.igm.coefficients import Coefficients
 from fastsim.probes.forest.recipe import Igm
 from tests.helpers import SMALL_IGM, flip_byte, make, same_rows
 
@@ -46,6 +47,51 @@ def test_a_plane_wave_grows_linearly_and_gas_falls_towards_its_crest():
     )
 
 
+@pytest.mark.parametrize(("first", "second"), [((1, 0, 0), (0, 1, 0)), ((1, 1, 0), (0, -1, 1)), ((1, 0, 1), (1, 1, 0))])
+def test_two_waves_couple_as_in_second_order_perturbation_theory(first, second):
+    phases = np.tensordot([first, second], 2 * np.pi / 64 * np.indices((64,) * 3), 1)
+    modes = fft.rfftn(0.1 * np.cos(phases).sum(axis=0, dtype=np.float32), norm="forward")
+    coupled = 2 * np.mean(Box(Igm(cells=64)).density(modes) * np.cos(phases.sum(axis=0))) / 0.1**2
+    # The Eulerian kernel F2 of two waves of one length. First-order displacement has 1/2 for both 5/7 and 2/7.
+    cosine = np.dot(first, second) / np.dot(first, first)
+    assert coupled == pytest.approx(5 / 7 + cosine + 2 / 7 * cosine**2, abs=0.025)
+
+
+def test_cells_ionise_as_in_a_direct_excursion_set():
+    box, n = Box(Igm(cells=64, box_mpc=25)), np.fft.fftfreq(64, 1 / 64)
+    modes = box.linear_modes(np.random.default_rng(2))
+    k = 2 * np.pi / 25 * np.sqrt(n[:, None, None] ** 2 + n[:, None] ** 2 + np.arange(33) ** 2)
+    halo_variance, collapsed = linear.variance(Cosmology(), 6, 0.2221), []  # a halo of 5e4 K, by colossus
+    for radius_mpc in *(5.25 / 1.1 ** np.arange(23)), 0.6204:
+        contrast = fft.irfftn(modes * (k * radius_mpc <= (4.5 * np.pi) ** (1 / 3)), norm="forward")[::4, ::4]
+        walk = np.sqrt(halo_variance - linear.variance(Cosmology(), 6, radius_mpc))
+        fraction = 2 * stats.norm.sf(1.686, contrast.clip(-1, 1.686), walk)  # of walks that have crossed the barrier
+        collapsed.append(fraction / fraction.mean())
+    order = box.ionisation_order(modes)
+    for efficiency in 0.2, 0.5, 1, 1.5:  # zeta times the mean collapsed fraction
+        neutral = (efficiency * np.array(collapsed) < 1).all(axis=0)
+        assert 0.05 < neutral.mean() < 0.95
+        assert np.mean(neutral != (order < neutral.mean())) < 0.002
+
+
+def test_heating_follows_the_x_rays_that_arrive_and_the_compression():
+    wave = np.broadcast_to(np.cos(2 * np.pi * np.arange(16) / 16), (16,) * 3).astype(np.float32)
+    density = np.broadcast_to(np.linspace(0.5, 3, 16), (4, 4, 16))
+    coefficients = Coefficients(xray_bias=2, compression_index=2 / 3)
+    found = Box(Igm(cells=16)).heating_pattern(fft.rfftn(wave, norm="forward"), density, coefficients)
+    # A shell of sources at distance r averages the wave to sin(k r) / k r, and is dimmed over 100 Mpc.
+    arriving = integrate.quad(lambda r: np.sinc(2 * r / 50) * np.exp(-r / 100) / 100, 0, 2000, limit=200)[0]
+    truth = np.exp(2 * arriving * wave[::4, ::4]) * density ** (2 / 3)
+    np.testing.assert_allclose(found, truth / truth.mean(), rtol=1e-4)
+
+
+def test_skewers_sample_the_density_under_a_gaussian_cloud():
+    density = np.random.default_rng(0).gamma(2, 0.5, (32,) * 3).astype(np.float32)
+    found = Box(Igm(cells=32)).skewers(density, Coefficients(cloud_cells=1.5))[:, 0]
+    truth = ndimage.gaussian_filter(density, 1.5, mode="wrap", truncate=6)[::4, ::4]
+    np.testing.assert_allclose(found, truth.reshape(-1, 32), atol=1e-4)
+
+
 @pytest.mark.parametrize("radius_mpc", [0.5, 3])
 def test_smoothing_on_the_skewers_is_that_of_the_whole_box(radius_mpc):
     box = Box(Igm(cells=32))
@@ -68,6 +114,12 @@ def test_gas_has_the_neutral_fraction_asked_for_and_the_published_temperature(tm
     assert temperature_k[neutral > 0].mean() == pytest.approx(mean_k, rel=0.1)
     assert fastsim.load_recipe("forest").neutral_temperature_k(x_hi, log_fx) == pytest.approx(mean_k, rel=0.07)
     assert density[neutral > 0].mean() < 0.9 * density[neutral == 0].mean()  # sources ionise dense gas first
+
+
+def test_x_rays_leave_as_much_neutral_gas_as_in_the_published_models():
+    most_neutral = {-1.2: 0.9972, -0.4: 0.9853, 0: 0.9675, 0.8: 0.8697}  # by log_fx, in the data of Patil et al.
+    ionised = 1 - np.array(list(most_neutral.values()))
+    np.testing.assert_allclose(heating.electron_fraction(list(most_neutral)), ionised, rtol=0.02, atol=1e-3)
 
 
 def test_draws_are_uniform_over_the_possible_region():

@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastsim
+from fastsim.probes.forest.instrument_kernels import add_systematics
+from fastsim.probes.forest.systematics import DRAW
 from tests.helpers import FOREST_MHZ, ROOT, make
 
 NONE = {"chance": 1, "troubled": 0, "level": 1, "stretch": 1, "smoothing": 0, "flagged_blocks": 0}
@@ -79,6 +81,38 @@ def test_steps_spikes_and_flags_come_at_their_sizes():
     flagged = np.isnan(recorded(flagged_blocks=0.3))
     assert 0.25 < flagged.mean(axis=1).max() <= 0.3
     assert np.mean(flagged[:, 1:] & flagged[:, :-1]) > 0.85 * flagged.mean()
+
+
+def test_a_bandpass_error_has_its_rms_and_is_smooth():
+    error = (recorded(bandpass=0.01) - recorded()) * instrument().noise_rms
+    assert np.quantile(np.sqrt(np.mean(error**2, axis=1)), 1 - FAULTY / 2) == pytest.approx(0.01, rel=0.15)
+    power = (np.abs(np.fft.rfft(error * np.hanning(2762))) ** 2).sum(axis=0)
+    assert power[np.fft.rfftfreq(2762, 0.008) > 2].sum() < 0.01 * power.sum()  # periods under 0.5 MHz
+
+
+@pytest.mark.parametrize(("dip_share", "sign"), [(1, 1), (0, -1)])
+def test_dips_look_like_absorption_and_other_spikes_like_emission(dip_share, sign):
+    def record(spike_sigma):
+        draws, out = np.zeros(50, DRAW), np.empty((50, 2762), np.float32)
+        draws["key"], draws["level"], draws["spike_sigma"], draws["dip_share"] = range(50), 1, spike_sigma, dip_share
+        draws["spike_gap"], draws["spike_width"] = 500, 3
+        add_systematics(np.zeros_like(out), np.full((1, 2762), 0.01, np.float32), draws, 0, 0, out, out[:0])
+        return out / 0.01
+
+    spikes = sign * (record(10) - record(0))
+    assert spikes.min() > -1e-4
+    assert np.median(spikes.max(axis=1)) == pytest.approx(10, rel=0.02)
+
+
+@pytest.mark.parametrize("kind", ["ideal", "realistic"])
+def test_interference_adds_flux(kind):
+    clean, dirty = (
+        instrument(instrument=kind, rfi=rfi).observe(np.zeros((100, 2762)), 3)
+        for rfi in ({}, {"spike_fraction": 0.02, "spike_sigma": 5})
+    )
+    extra_flux = np.nan_to_num((1 - dirty) - (1 - clean)) / instrument().noise_rms
+    assert np.mean(extra_flux != 0) == pytest.approx(0.02, abs=0.0015)
+    np.testing.assert_allclose(extra_flux[extra_flux != 0], 5, rtol=1e-3)
 
 
 def test_faults_recur_within_a_group_and_not_between_groups():

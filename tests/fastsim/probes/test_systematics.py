@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from scipy.integrate import quad
 
 import fastsim
 from benchmarks.baselines import numpy_band_power, numpy_foreground
-from fastsim.probes.global_signal.systematics import gaussian_chromaticity, ionosphere_terms
+from fastsim.probes.global_signal.systematics import gaussian_chromaticity
 from tests.helpers import make
 
 QUIET = {"noise": False, "channels": 50, "band_mhz": (50, 100)}
@@ -40,12 +41,16 @@ def test_the_ionosphere_absorbs_and_emits_and_the_beam_scales_all_but_the_cmb(tm
     np.testing.assert_allclose(data["spectrum"][:], sky * through + params[:, [11]] * (1 - through), rtol=1e-9)
 
 
-def test_refraction_against_snells_law():
+def test_refraction_against_snells_law(tmp_path):
     theta, index = np.radians(np.arange(0.05, 90, 0.1)), np.sqrt(1 - (6.35 / 100) ** 2)
     inner, outer = (6371 * np.sin(theta) / (6371 + height) for height in (200, 400))
     bend = np.arcsin(inner / index) - np.arcsin(inner) + np.arcsin(outer) - np.arcsin(outer / index)
     gain = np.sum(np.cos(theta + bend) ** 2 * np.sin(theta)) / np.sum(np.cos(theta) ** 2 * np.sin(theta)) - 1
-    assert ionosphere_terms(np.array([100.0]))[1, 0] * 6.35**2 == pytest.approx(gain, rel=0.03)
+    data = make("global", tmp_path, 5, ionosphere=True, priors__ion_tau=0, priors__ion_plasma_mhz=6.35, **QUIET)
+    sky = numpy_foreground(data["params"][:, 6:10], data["frequency_mhz"]) + data["signal"][:]
+    np.testing.assert_allclose(
+        data["spectrum"][:] / sky - 1, [gain * (100 / data["frequency_mhz"]) ** 2] * 5, rtol=0.03
+    )
 
 
 def test_a_chromatic_beam_changes_nothing_on_a_uniform_sky():
@@ -53,6 +58,19 @@ def test_a_chromatic_beam_changes_nothing_on_a_uniform_sky():
     np.testing.assert_allclose(gaussian_chromaticity(nu, 70, 0), 1)
     low, pivot, high = gaussian_chromaticity(nu, 70, 0.1)
     assert low < pivot == 1 < high
+
+
+def test_a_gaussian_beam_has_half_its_gain_at_half_its_width(tmp_path):
+    def seen(mhz):
+        def gain(theta):
+            return 0.5 ** (np.degrees(theta) / (30 * 80 / mhz)) ** 2 * np.sin(theta)
+
+        return 1 + 0.3 * quad(lambda t: gain(t) * np.cos(t) ** 2, 0, np.pi / 2)[0] / quad(gain, 0, np.pi / 2)[0]
+
+    data = make("global", tmp_path, 5, beam="gaussian", beam_fwhm_deg=60, sky_contrast=0.3, **QUIET)
+    foreground = numpy_foreground(data["params"][:, 6:10], data["frequency_mhz"])
+    found = (data["spectrum"][:] - data["signal"][:] - 2.7255) / (foreground - 2.7255)
+    np.testing.assert_allclose(found, [[seen(mhz) / seen(80) for mhz in data["frequency_mhz"]]] * 5, rtol=1e-5)
 
 
 def test_flags_and_spikes_come_at_their_rates_over_the_same_noise(tmp_path):
