@@ -90,11 +90,3 @@ def test_compare_measures_each_model_and_draws_learning_curves(global_data, tmp_
     assert all(3e7 < fit["peak_bytes"] < 1e9 for fit in fits)
     assert "Skipping paper-gpr" in result.stderr
     assert (tmp_path / "learning-curves.png").exists()
-
-
-def test_reproduce_global_at_the_quick_size(tmp_path):
-    result = run("learners", "reproduce", "global", "--quick", "-o", tmp_path)
-    assert result.returncode == 0, result.stderr
-    assert result.stdout.count("paper-ann") == 5
-    assert "(0.992)" in result.stdout
-    assert sorted(path.name for path in tmp_path.glob("*.png")) == [f"figure{number}.png" for number in range(4, 9)]

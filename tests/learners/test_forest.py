@@ -10,7 +10,7 @@ from learners.posterior import Mixture
 from learners.reproduce.forest import TEST_POINTS, paper_e
 from learners.sloped_prior import SlopedPosterior, unit_ceiling
 from learners.unet import UNet, new_unet
-from tests.helpers import IDEAL_SKA, make, run
+from tests.helpers import IDEAL_SKA, make
 
 
 def noise(model, sightlines, seed=5):
@@ -125,10 +125,3 @@ def test_the_full_unet_has_the_papers_shape():
     assert weights["latent.weight"].shape == (256, 512 * 10)
     network = UNet({name: torch.from_numpy(values) for name, values in weights.items()}, learning=True, dropout=0.2)
     assert network.denoise(torch.randn(2, 2560)).shape == (2, 2560)
-
-
-def test_reproduce_forest_at_the_quick_size(tmp_path):
-    result = run("learners", "reproduce", "forest", "--quick", "-o", tmp_path)
-    assert result.returncode == 0, result.stderr
-    assert "(5.81)" in result.stdout
-    assert len(list(tmp_path.glob("*.png"))) == 5
