@@ -17,7 +17,9 @@ from scipy.ndimage import median_filter, uniform_filter1d
 import fastsim
 import learners
 from benchmarks.telescope_faults import COMMON, OTHER, stretch_errors, white
-from learners.reproduce.forest import TEST_POINTS
+from fastsim.observations.noise import white_noise
+from fastsim.probes.forest.sightlines import as_sightlines
+from learners.forest.reproduce import TEST_POINTS
 
 FOLDER, REFERENCE = Path(sys.argv[1]), Path(sys.argv[3]) if len(sys.argv) > 3 else None
 SKA = {"telescope": "SKA1-low"}
@@ -45,7 +47,7 @@ def shifted_residual(rng, shape, sigma, mhz):
     """The measured spectrum's residual at the model's noise level, from a random place on, and a little white noise."""
     flux = fastsim.read_spectra(REFERENCE / SPECTRUM).values[0]
     residual = 1 - flux / Legendre.fit(np.arange(len(flux)), flux, 2)(np.arange(len(flux)))
-    loop = np.r_[residual, residual[::-1]] * sigma.mean() / fastsim.white_noise(residual)
+    loop = np.r_[residual, residual[::-1]] * sigma.mean() / white_noise(residual)
     places = (np.arange(shape[2]) + rng.integers(len(loop), size=(*shape[:2], 1))) % len(loop)
     return loop[places] + 0.3 * white(rng, shape, sigma, mhz)
 
@@ -161,7 +163,7 @@ def measured():
 
             def on_model(rows, model=model):
                 file = replace(spectra, values=np.array(rows), unit="flux")
-                return fastsim.as_sightlines(file, model.axes["frequency_mhz"]).absorption[:, None]
+                return as_sightlines(file, model.axes["frequency_mhz"]).absorption[:, None]
 
             observed = on_model([1 + (residual - 1) / scale for residual in residuals])
             if reason := model.check(observed)[0]:

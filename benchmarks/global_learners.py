@@ -13,7 +13,7 @@ from sklearn.metrics import r2_score
 
 import fastsim
 import learners
-from learners.comparison import measured_fit
+from learners.workflows.comparison import measured_fit
 
 # Model, recipe, rows and memory budget.
 CASES = {

@@ -11,7 +11,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import fastsim
-from fastsim.probes.base import Rows
+from fastsim.probes.registry import simulator_of
+from fastsim.probes.simulator import Rows
 
 SIGHTLINES = 1000
 
@@ -40,7 +41,7 @@ def against_published(reference, seed):
     used = table[(table[:, 1] > 0.04) & (table[:, 1] < 0.95) & (table[:, 0] < 0.5)]
     ratio = simulate("forest-paper", used, seed, "power")[1].mean(axis=1) / used[:, 3:]
     print(f"forest-paper: band power off by {np.median(np.abs(ratio - 1)):.1%} (median of {len(used)} models)")
-    source, rng, errors = fastsim.load_recipe("forest").build(seed).gas, np.random.default_rng(0), []
+    source, rng, errors = simulator_of(fastsim.load_recipe("forest"), seed).gas, np.random.default_rng(0), []
     for log_fx, x_hi, mean_k in table[np.isfinite(table[:, 2]), :3]:
         rows = Rows(0, np.tile([x_hi, log_fx], (4000, 1)), np.zeros(4000, bool))
         (_, neutral, temperature_k, _), _ = source.sightlines(rows, rng.random((4000, 2)), Path(tempfile.gettempdir()))
@@ -61,7 +62,9 @@ def draw(reference, seed, k, ratios):
         axes.set(xscale="log", xlabel="k [1/MHz]", ylabel="ratio of mean k P(k)", ylim=(0.4, 1.6), title=title)
     bins = np.geomspace(1e-4, 0.3, 50)
     for colour, path in zip(("C0", "C1", "C2"), sorted((reference / "skewers").glob("*.h5")), strict=True):
-        model = np.array([fastsim.load_recipe("forest", {"igm.source": path}).build(0).gas.models[0].params[::-1]])
+        model = np.array(
+            [simulator_of(fastsim.load_recipe("forest", {"igm.source": path}), 0).gas.models[0].params[::-1]]
+        )
         for style, source in ("-", {}), ("--", {"igm.source": path}):
             _, (power,), (absorption,) = simulate("forest", model, seed, "power,absorption", **source)
             name = f"{'21cmFAST' if source else 'built-in'}, x_hi = {model[0, 1]:.2f}"

@@ -11,6 +11,7 @@ from sklearn.metrics import r2_score
 
 import fastsim
 import learners
+from fastsim.probes.registry import simulator_of
 
 ROWS, TEST_ROWS = 20_000, 3000
 SYSTEMATICS = {
@@ -38,7 +39,7 @@ def signal_scores(model, test):
     """Over the six parameters of the signal."""
     spectra, truth = test["spectrum"][:], test["params"][:]
     posterior = model.posterior(spectra, check=False)
-    padded = np.pad(truth[:, :6], [(0, 0), (0, len(model.low) - 6)])
+    padded = np.pad(truth[:, :6], [(0, 0), (0, len(model.prior.low) - 6)])
     rank = np.abs(2 * posterior.cdf(padded)[:, :6] - 1)
     r2 = r2_score(truth[:, :6], posterior.mean()[:, :6])
     return f"{r2:.3f} | {np.mean(rank < 0.68):.3f}, {np.mean(rank < 0.95):.3f} | {refused(model, spectra):.1%}"
@@ -46,9 +47,9 @@ def signal_scores(model, test):
 
 def faults(model, spectra):
     rng, frequency = np.random.default_rng(0), model.axes["frequency_mhz"]
-    sigma, x = model.recipe.build(0).noise_fraction, np.log10(frequency / 80)
+    sigma, x = simulator_of(model.recipe, 0).noise_fraction, np.log10(frequency / 80)
     term = rng.integers(4, size=(len(spectra), 1))
-    beyond = 1.2 * (model.high - model.low)[6 + term] * rng.choice([-1, 1], term.shape)
+    beyond = 1.2 * (model.prior.high - model.prior.low)[6 + term] * rng.choice([-1, 1], term.shape)
     factors = {
         "mK for K": 1e3,
         "noise 3x": 1 + 8**0.5 * sigma * rng.standard_normal(spectra.shape),

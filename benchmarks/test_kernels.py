@@ -7,9 +7,11 @@ import pytest
 
 import fastsim
 from benchmarks.baselines import direct_sum, numpy_band_power, numpy_signal, numpy_spectrum
-from fastsim.designs import design_points
 from fastsim.files import claimed
-from fastsim.probes.base import Rows
+from fastsim.probes.forest.summaries import ForestSummaries
+from fastsim.probes.registry import simulator_of
+from fastsim.probes.simulator import Rows
+from fastsim.recipes.designs import design_points
 from fastsim.run import folder
 from fastsim.run.job import plan
 from tests.helpers import FIDUCIAL, FIELDS, FOREST_MHZ, REFERENCE, prior_draws, toy_gas, write_skewers
@@ -66,7 +68,7 @@ def test_line_sum_against_direct_sum(race, temperature_k):
 
 
 def test_band_power_against_numpy(race):
-    spectra, summaries = np.random.default_rng(0).random((256, 2762), np.float32), fastsim.ForestSummaries(2762, 0.008)
+    spectra, summaries = np.random.default_rng(0).random((256, 2762), np.float32), ForestSummaries(2762, 0.008)
     power, _ = race(lambda: summaries(spectra), lambda: numpy_band_power(spectra))
     np.testing.assert_allclose(power, numpy_band_power(spectra), rtol=1e-4, atol=1e-7 * power.max())
 
@@ -83,7 +85,7 @@ def forest_rows(race, tmp_path, timed, recipe, settings, baseline, baseline_rows
 
 def test_forest_paper_row_against_direct_sum(race, timed, tmp_path):
     settings = {} if timed else {"igm.boxes": 2, "igm.test_boxes": 1, "igm.cells": 32}
-    probe = fastsim.load_recipe("forest-paper", settings).build(0)
+    probe = simulator_of(fastsim.load_recipe("forest-paper", settings), 0)
     params = probe.parameters(np.arange(32), design_points("sobol", 0, 0, 32, 32, 2), {})
     chance = np.random.default_rng(0).random((32, probe.skewers))
     gas, _ = probe.gas.sightlines(Rows(0, params, np.zeros(32, bool)), chance, tmp_path)

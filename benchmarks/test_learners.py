@@ -27,7 +27,7 @@ def datasets(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("probe", "name"), [(probe, name) for probe, names in learners.MODELS.items() for name in names]
+    ("probe", "name"), [(probe, name) for probe, names in learners.list_models().items() for name in names]
 )
 def test_fit(race, timed, datasets, tmp_path, monkeypatch, probe, name):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 import fastsim
-from learners.fitting import plan_fit
 from learners.parts import Training
+from learners.workflows.fitting import plan_fit
 
 PUBLISHED_CUT = 18  # of the MRSE at (0.52, -2) with uGMRT at 50 h (Patil et al.)
 

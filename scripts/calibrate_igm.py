@@ -22,6 +22,7 @@ from fastsim.probes.forest.igm.box import Box, build_box
 from fastsim.probes.forest.igm.coefficients import CALIBRATED
 from fastsim.probes.forest.igm.gas_kernels import fill_gas
 from fastsim.probes.forest.recipe import SKEWER_SPACING, Igm
+from fastsim.probes.registry import simulator_of
 
 SEED = 2027  # not the default, so that the boxes which users get are not those that were fitted
 
@@ -83,7 +84,9 @@ def fit_temperatures(coefficients, published, boxes):
 
     shares = np.linspace(0.02, 0.98, 49)
     shade = 1 - running_mean[(shares * len(pattern)).astype(int)]
-    coefficients = fitted(coefficients, ["void_shade"], lambda trial: trial.void_shade * (1 - shares) ** 0.75 - shade)
+    coefficients = fitted(
+        coefficients, ["void_shade"], lambda trial: trial.void_shade * (1 - shares) ** heating.VOID_SHADE_POWER - shade
+    )
 
     def residuals(trial):
         share, _, floor_k, heating_k = heating.neutral_state(x_hi, log_fx, trial).astype(float).T
@@ -96,7 +99,7 @@ def fit_temperatures(coefficients, published, boxes):
 
 def fit_paper_velocities(coefficients, published, boxes):
     models = published[(published[:, 1] > 0.04) & (published[:, 1] < 0.95) & (published[:, 0] < 0.5)][::5]
-    probe = fastsim.load_recipe("forest-paper").build(SEED)
+    probe = simulator_of(fastsim.load_recipe("forest-paper"), SEED)
     skewers = np.random.default_rng(SEED).integers(len(boxes), size=(len(models), 300, probe.skewers))
     gas = np.empty((4, *skewers.shape[1:], boxes.shape[2]), np.float32)
     grid = {"cell_kms": probe.gas.cell_kms, "redshift": 6, "frequency_mhz": probe.axes["frequency_mhz"].values}

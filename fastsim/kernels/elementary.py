@@ -139,11 +139,11 @@ def total(value: Vector) -> float:
 
 @inline
 def load_in_row(rows: np.ndarray, row: int, column: int) -> Vector:
-    """rows[row, column:] of float32 rows. Lanes past the row's end hold anything, but stay inside the array."""
+    """rows[row, column:]. Lanes past the row's end hold anything, but stay inside the array."""
     start = row * rows.shape[1] + column
     if start + LANES <= rows.size:
         return load(rows, start)
-    value = full(np.float32(0))
+    value = full(rows[row, column])
     for number in range(min(LANES, rows.shape[1] - column)):
         value = where(arange(np.float32) < number, value, rows[row, column + number])
     return value

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastsim.kernels.jit import kernel
-from fastsim.kernels.noise import fill_normals, room_for_normals
+from fastsim.kernels.noise import fill_normals, normals_buffer
 
 _STREAM = 2  # of `fill_normals`; the instruments' own noise takes others
 
@@ -24,7 +24,7 @@ def add_interference(
     spectra's unit and whose rows they take in turn. Above the upper, or where `flagged`, (channels,), it becomes NaN.
     """
     spike_below, flag_above = cuts
-    deviates = room_for_normals(spectra.shape[1])
+    deviates = normals_buffer(spectra.shape[1])
     for row in range(len(spectra)):
         fill_normals(seed, _STREAM, first_row + row, deviates)
         height = spike[(first_row + row) % len(spike)]

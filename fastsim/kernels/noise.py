@@ -69,7 +69,7 @@ def _box_muller(first: Vector, second: Vector) -> tuple[Vector, Vector]:
 
 
 @inline
-def room_for_normals(count: int) -> np.ndarray:
+def normals_buffer(count: int) -> np.ndarray:
     """A float32 buffer for `fill_normals`: `count` entries, rounded up to whole blocks."""
     return np.zeros(round_up(count, NORMALS_PER_BLOCK), np.float32)
 

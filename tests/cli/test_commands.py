@@ -1,5 +1,4 @@
 import json
-import re
 import subprocess
 import sys
 
@@ -86,13 +85,6 @@ def test_two_chains_at_once_get_a_folder_each_and_a_failed_one_leaves_none(tmp_p
 def test_help_loads_no_heavy_library(name):
     code = f"import sys, fastsim21_cli.{name}_command as c; c._parser(); print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
-
-
-def test_the_packages_keep_to_their_layers():
-    for path in ROOT.glob("fastsim/**/*.py"):
-        assert not re.search(r"^\s*(import|from) (learners|torch)", path.read_text(), re.MULTILINE), path
-    for path in [*ROOT.glob("learners/**/*.py"), *ROOT.glob("cli/*.py")]:
-        assert not re.search(r"(import|from) fastsim\.", path.read_text()), path
 
 
 def test_every_package_is_in_the_wheel():

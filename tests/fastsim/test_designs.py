@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import kstest, qmc
 
-from fastsim.designs import design_points, held_out, sobol_directions
+from fastsim.recipes.designs import design_points, held_out, sobol_directions
 
 DESIGNS = ["sobol", "hammersley", "latin", "uniform"]
 

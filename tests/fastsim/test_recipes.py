@@ -1,9 +1,10 @@
 import pytest
 
 import fastsim
+from fastsim.recipes.settings import parse_setting
 
 
-@pytest.mark.parametrize("name", fastsim.BUILT_IN)
+@pytest.mark.parametrize("name", fastsim.built_in_recipes())
 def test_printed_recipes_load_back(tmp_path, name):
     recipe = fastsim.load_recipe(name, {"hours": 7})
     (tmp_path / "r.toml").write_text(fastsim.recipe_toml(recipe), encoding="utf-8-sig", newline="\r\n")
@@ -41,4 +42,4 @@ def test_paths_count_from_the_recipe_and_stay_text(tmp_path):
 )
 def test_a_mistake_is_named(name, setting, cause):
     with pytest.raises(fastsim.InputError, match=cause):
-        fastsim.load_recipe(name, dict([fastsim.parse_setting(setting)]))
+        fastsim.load_recipe(name, dict([parse_setting(setting)]))

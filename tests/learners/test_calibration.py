@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from learners.calibration import jointly_calibrating_factors
+from learners.models.calibration import jointly_calibrating_factors
 from learners.posterior import Mixture
 
 

@@ -45,7 +45,7 @@ LEVELS = np.array([0.68, 0.95])
 
 
 @pytest.mark.parametrize(
-    ("probe", "name"), [(probe, name) for probe, names in learners.MODELS.items() for name in names]
+    ("probe", "name"), [(probe, name) for probe, names in learners.list_models().items() for name in names]
 )
 def test_a_model_learns_saves_and_loads(request, tmp_path, probe, name):
     if probe == "global":
@@ -106,7 +106,7 @@ def test_the_papers_intervals_miss_by_what_is_known(large_data, tmp_path, probe,
 def test_a2_covers_when_the_power_is_as_gaussian_as_it_assumes(large_data, tmp_path):
     train, test = large_data["forest"]
     model = learners.fit(train, tmp_path, "a2")
-    truth = (test["params"][:: test.group_size] - model.low) / (model.high - model.low)
+    truth = (test["params"][:: test.group_size] - model.prior.low) / (model.prior.high - model.prior.low)
     mean, covariance = model.learner.gaussians(truth)
     normals = np.random.default_rng(0).standard_normal(mean.shape)
     power = mean + np.vecdot(np.linalg.cholesky(covariance), normals[:, None])

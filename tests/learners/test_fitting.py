@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score
 
 import fastsim
 import learners
-from learners import descent
+from learners.models import training
 from tests.helpers import flip_byte, make
 
 BRIEF = {"steps": 40, "width": 16}
@@ -70,15 +70,15 @@ def test_a_bad_spectrum_is_refused(global_model, spectrum):
 
 def test_an_interrupted_fit_continues_to_the_same_weights(global_data, tmp_path, monkeypatch, capsys):
     whole = learners.fit(global_data, tmp_path / "a", settings=BRIEF)
-    write = descent.write_checkpoint
+    write = training.write_checkpoint
 
     def write_and_stop(path, **states):
         write(path, **states)
         if states["place"]["step"] == 25:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(descent, "CHECKPOINT_EVERY_S", 0)
-    monkeypatch.setattr(descent, "write_checkpoint", write_and_stop)
+    monkeypatch.setattr(training, "CHECKPOINT_EVERY_S", 0)
+    monkeypatch.setattr(training, "write_checkpoint", write_and_stop)
     with pytest.raises(KeyboardInterrupt):
         learners.fit(global_data, tmp_path / "b", settings=BRIEF)
     with pytest.raises(fastsim.InputError, match="unfinished"):

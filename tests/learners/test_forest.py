@@ -4,12 +4,12 @@ import torch
 
 import fastsim
 import learners
-from learners.encoders.sightlines import _LEVELS
+from learners.forest.reproduce import TEST_POINTS, paper_e
+from learners.forest.sloped_prior import SlopedPosterior, ceiling_table
+from learners.forest.statistics import LEVELS
+from learners.forest.unet import UNet
 from learners.model import Model
 from learners.posterior import Mixture
-from learners.reproduce.forest import TEST_POINTS, paper_e
-from learners.sloped_prior import SlopedPosterior, unit_ceiling
-from learners.unet import UNet, new_unet
 from tests.helpers import IDEAL_SKA, make
 
 
@@ -39,7 +39,7 @@ def test_pure_noise_gives_a_limit_inside_the_prior(forest_model):
     x_hi, log_fx = forest_model.posterior(noise(forest_model, 10)).sample(4000)[0].T
     assert np.mean((x_hi > 0.3) & (log_fx < -2)) < 0.03
     assert x_hi.std() > 0.15
-    assert (x_hi <= forest_model.recipe.x_hi_ceiling(log_fx) + 1e-3).all()
+    assert (x_hi <= forest_model.prior.ceiling.function(log_fx) + 1e-3).all()
 
 
 def test_shuffled_labels_give_the_prior(tmp_path, monkeypatch):
@@ -52,7 +52,7 @@ def test_shuffled_labels_give_the_prior(tmp_path, monkeypatch):
 
 
 def test_a_unit_gaussian_is_the_sloped_prior():
-    ceiling = unit_ceiling(fastsim.load_recipe("forest"))
+    ceiling = ceiling_table(fastsim.load_recipe("forest").prior)
     prior = SlopedPosterior(
         np.ones((1, 1)), np.zeros((1, 1, 2)), np.ones((1, 1, 2)), None, bounded=True, ceiling=ceiling
     )
@@ -86,11 +86,11 @@ def test_the_papers_e_of_gaussians():
 
 def test_level_counts_against_a_direct_count(built_in_data, forest_model):
     spectra, encoder = built_in_data["noisy_absorption"][::500], forest_model.encoder
-    counts = encoder._level_counts(spectra).reshape(len(spectra), -1, len(_LEVELS))
+    counts = encoder._level_counts(spectra).reshape(len(spectra), -1, len(LEVELS))
     for scale, width in enumerate((1, 4, 16)):
         windows = np.lib.stride_tricks.sliding_window_view(spectra, width, axis=1)[:, :: max(1, width // 2)]
         z = windows.sum(axis=2) / width**0.5 / built_in_data["noise_rms"].mean()
-        np.testing.assert_allclose(counts[:, scale], (z[..., None] >= _LEVELS).sum(axis=1), atol=1)
+        np.testing.assert_allclose(counts[:, scale], (z[..., None] >= LEVELS).sum(axis=1), atol=1)
 
 
 def test_fresh_noise_is_new_in_each_pass_and_has_the_level_asked_for(built_in_data):
@@ -121,7 +121,6 @@ def test_emcee_and_the_grid_agree_on_the_power_likelihood(built_in_data, tmp_pat
 
 
 def test_the_full_unet_has_the_papers_shape():
-    weights = new_unet(np.random.default_rng(0), 64, 2560)
-    assert weights["latent.weight"].shape == (256, 512 * 10)
-    network = UNet({name: torch.from_numpy(values) for name, values in weights.items()}, learning=True, dropout=0.2)
-    assert network.denoise(torch.randn(2, 2560)).shape == (2, 2560)
+    network = UNet(width=64, channels=2560, dropout=0.2)
+    assert network.stored_tensors()["latent.weight"].shape == (256, 512 * 10)
+    assert network(torch.randn(2, 2560)).shape == (2, 2560)

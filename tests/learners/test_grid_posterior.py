@@ -11,10 +11,10 @@ CENTRE, WIDTH = np.array([0.4, -2]), np.array([0.08, 0.2])
 
 
 def with_log_likelihood(function, models=None, **priors):
-    grid = GasGrid(fastsim.load_recipe("forest", {"priors": priors}), {} if models is None else {"gas_models": models})
-    logs = function(grid.parameters(grid.points)).astype(np.float32)[None]
-    free = [name not in priors for name in ("x_hi", "log_fx")]
-    return GridPosterior(np.ones((1, 1), np.float32), logs, grid, low=LOW[free], high=HIGH[free])
+    recipe = fastsim.load_recipe("forest", {"priors": priors})
+    grid = GasGrid(recipe, {} if models is None else {"gas_models": models})
+    logs = function(recipe.prior.all_parameters(grid.points)).astype(np.float32)[None]
+    return GridPosterior(np.ones((1, 1), np.float32), logs, grid, prior=recipe.prior)
 
 
 def gaussian(params):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import fastsim
 import learners
-from learners.loader import memory_bytes
+from learners.data.loader import memory_bytes
 from tests.helpers import make
 
 

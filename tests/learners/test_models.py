@@ -13,9 +13,10 @@ from sklearn.svm import SVR
 
 import fastsim
 import learners
-from learners.examples import Examples
-from learners.fitting import plan_fit
+from learners.data.examples import Examples
 from learners.parts import Training
+from learners.registry import inference_for
+from learners.workflows.fitting import plan_fit
 
 RNG = np.random.default_rng(0)
 X, NEW = (RNG.standard_normal((rows, 4)).astype(np.float32).astype(float) for rows in (300, 50))
@@ -23,7 +24,7 @@ Y = (0.5 + 0.3 * np.sin(X @ RNG.standard_normal((4, 6)) / 2)).astype(np.float32)
 
 
 def fitted(tmp_path, name, y=Y, memory=10**9, **settings):
-    method, recipe = learners.MODELS["global"][name], fastsim.load_recipe("global-signal")
+    method, recipe = inference_for("global").methods[name], fastsim.load_recipe("global-signal")
     learner = method.learner_class()(recipe, {}, settings)
     with closing(Examples(tmp_path, memory)) as examples:
         examples.append(X, y)
@@ -42,7 +43,7 @@ def test_the_exact_gp(tmp_path):
 def test_a_sparse_gp_with_every_row_as_a_centre_is_exact(tmp_path):
     learner = fitted(tmp_path, "gp")
     ours, metric, x, y = learner.predict(NEW), learner.state["metric"], X[15:], Y[15:]
-    exact = GaussianProcessRegressor(Matern(nu=2.5) + WhiteKernel(learner.settings["noise"]), optimizer=None)
+    exact = GaussianProcessRegressor(Matern(nu=2.5) + WhiteKernel(learner.settings.noise), optimizer=None)
     mean, sigma = exact.fit(x @ metric, y - y.mean(0)).predict(NEW @ metric, return_std=True)
     np.testing.assert_allclose(ours.mean(), mean + y.mean(0), atol=1e-3)
     np.testing.assert_allclose(ours.widths[:, 0] / learner.state["scale"][0], sigma, rtol=0.01)

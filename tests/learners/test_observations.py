@@ -39,7 +39,7 @@ def test_spectra_of_the_trained_kind_pass_and_faulty_ones_do_not(global_model, n
 def test_scattered_flags_change_little_and_a_wide_gap_is_refused(global_model, new_spectra):
     flagged = np.where(np.random.default_rng(0).random(new_spectra.shape) < 0.02, np.nan, new_spectra)
     shift = (global_model.predict(flagged, check=False) - global_model.predict(new_spectra)) / (
-        global_model.high - global_model.low
+        global_model.prior.high - global_model.prior.low
     )
     assert np.abs(shift.mean(axis=0)).max() < 0.003
     flagged[:, 40:90] = np.nan
@@ -97,7 +97,7 @@ def test_a_foreground_that_mimics_a_signal_is_refused_by_its_best_fit(global_mod
 
 def test_a_model_that_guesses_badly_refuses_no_spectrum_of_its_kind(global_model, global_data):
     guesses = np.random.default_rng(1).random((200, 10))
-    assert not any(reason for _, reason in global_model.best_fit(global_data["spectrum"][:200], guesses))
+    assert not any(reason for _, reason in global_model.guard.best_fit(global_data["spectrum"][:200], guesses))
 
 
 @pytest.mark.parametrize(

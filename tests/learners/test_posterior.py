@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from learners.calibration import calibrating_factors
+import fastsim
+from learners.models.calibration import calibrating_factors
 from learners.posterior import Mixture
 
 
@@ -10,7 +11,12 @@ def posterior(request):
     correlation = np.linalg.cholesky([[[[1, 0.8], [0.8, 1]], [[1, -0.3], [-0.3, 1]]]])
     centres, widths = np.array([[[0.3, -0.5], [-0.6, 0.4]]]), np.array([[[0.3, 0.5], [0.4, 0.2]]])
     return Mixture(
-        np.array([[0.3, 0.7]]), centres, widths, correlation, bounded=request.param, low=np.r_[0, -4], high=np.r_[1, 1]
+        np.array([[0.3, 0.7]]),
+        centres,
+        widths,
+        correlation,
+        bounded=request.param,
+        prior=fastsim.Prior({"x": (0, 1), "y": (-4, 1)}, {}),
     )
 
 

@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score
 
 import fastsim
 import learners
-from learners.reproduce import forest
+from learners.forest import reproduce as forest
 from tests.helpers import run
 
 POINTS = np.array([(0.11, -3), (0.11, -1), (0.52, -2), (0.80, -1), (0.80, -3)])  # Patil et al., table 1
@@ -116,7 +116,7 @@ def test_posterior_e_is_the_geometric_mean_of_the_density_at_the_truth(reproduce
     for method, *cells in table[1:]:
         for label, cell in zip(TELESCOPES, cells, strict=True):
             model, logs = model_and_mocks(folder, label, method)[0], []
-            for batch in model.loader(test, split="all"):
+            for batch in model.encoder.loader(test, split="all"):
                 posterior = model.posterior(batch["noisy_absorption"].reshape(-1, 10, 256), check=False)
                 logs.extend(posterior.log_density(batch["params"][::10]))
             assert len(logs) == 5 * 12

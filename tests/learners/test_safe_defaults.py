@@ -14,8 +14,10 @@ import xgboost
 
 import fastsim
 import learners
-from learners import descent, devices, parts
-from learners.sky_basis import principal_axes
+from learners import parts
+from learners.global_signal.sky_basis import principal_axes
+from learners.models import devices
+from learners.models.training import Schedule, trained_weights
 from tests.helpers import FIDUCIAL, ROOT, command, make, prior_draws, run, wait_for
 
 BRIEF = {"steps": 40, "width": 16}
@@ -87,11 +89,11 @@ def test_the_seed_fixes_dropout_and_leaves_the_callers_generator_alone(tmp_path)
     def trained(seed, name):
         torch.rand(1)
         before, training = torch.get_rng_state(), parts.Training(10**6, seed, "cpu", True, tmp_path / name)
-        weights = descent.descend(
+        weights = trained_weights(
             {"w": np.ones(50, np.float32)},
             lambda weights: torch.nn.functional.dropout(weights["w"]).sum(),
             lambda rng: iter([()]),
-            {"steps": 5, "learning_rate": 0.1, "weight_decay": 0},
+            Schedule(steps=5, learning_rate=0.1, weight_decay=0),
             training,
         )
         assert torch.equal(before, torch.get_rng_state())
@@ -125,7 +127,7 @@ def test_a_gpu_that_cannot_be_used_is_reported(monkeypatch, capsys, visible):
 
 def test_torch_and_xgboost_start_no_threads_together_on_macos(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    monkeypatch.setattr(fastsim, "available_cpus", lambda: 8)
+    monkeypatch.setattr(parts, "available_cpus", lambda: 8)
     assert parts.threads() == 2
     monkeypatch.setattr(sys, "platform", "darwin")
     with xgboost.config_context(nthread=2):

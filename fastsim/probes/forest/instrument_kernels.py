@@ -9,7 +9,7 @@ import numpy as np
 from fastsim.kernels.elementary import LOG2_E, cos_turns, exp2, load_in_row, round_up, store_in_row
 from fastsim.kernels.jit import inline, kernel
 from fastsim.kernels.lanes import LANES, arange, load, store
-from fastsim.kernels.noise import NORMALS_PER_BLOCK, fill_normals, room_for_normals
+from fastsim.kernels.noise import NORMALS_PER_BLOCK, fill_normals, normals_buffer
 
 _WHITE_STREAM, _RED_STREAM = 1, 3  # of `fill_normals`; the first is also that of the ideal instrument
 _MARGIN = LANES  # channels on each side of the band, for the smoothing to reach into
@@ -268,9 +268,9 @@ def add_systematics(
     """
     channels = out.shape[1]
     size = round_up(channels, LANES) + 2 * _MARGIN
-    white = room_for_normals(2 * size)
+    white = normals_buffer(2 * size)
     white_without_jitter = white[: round_up(size, NORMALS_PER_BLOCK)]
-    red = room_for_normals(size + min(size, _LARGEST_SHIFT) + _SPARE_NORMALS)
+    red = normals_buffer(size + min(size, _LARGEST_SHIFT) + _SPARE_NORMALS)
     octave_workspace = np.zeros((2, 2 * (size + _OCTAVE_PADDING)), np.float32)
     buffers, cumulative = np.zeros((5, size), np.float32), np.zeros(channels + 1)
     profile, signal, noise, smoothed, plain_gain = buffers[0], buffers[1], buffers[2], buffers[3], buffers[4]

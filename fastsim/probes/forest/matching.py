@@ -15,7 +15,7 @@ from fastsim.probes.forest.faults import plateau_noise
 from fastsim.probes.forest.instrument import SOURCE_PIVOT_MHZ, ForestInstrument
 from fastsim.probes.forest.recipe import ForestRecipe
 from fastsim.probes.forest.sightlines import without_fill_values
-from fastsim.probes.forest.systematics import Systematics, most
+from fastsim.probes.forest.systematics import Systematics, largest_allowed
 from fastsim.probes.likeness import NO_NOISE, channel_settings, hours_setting
 from fastsim.progress import say
 
@@ -112,7 +112,7 @@ def _widened_systematics(sizes: Systematics, measured: dict[str, float], noise_s
     wanted = {key: _MARGIN * size for key, size in measured.items()} | {"noise_range": _UNEVEN_NOISE * noise_spread}
     settings: dict[str, Any] = {}
     for key, size in wanted.items():
-        now, high = getattr(sizes, key), float(f"{min(size, most(key)):.2g}")
+        now, high = getattr(sizes, key), float(f"{min(size, largest_allowed(key)):.2g}")
         if not isinstance(now, tuple):
             settings[key] = max(now, high)
         elif key == "ripple_period_mhz":

@@ -9,7 +9,7 @@ import numpy as np
 from fastsim.kernels.elementary import load_in_row, store_in_row, total
 from fastsim.kernels.jit import inline, kernel
 from fastsim.kernels.lanes import LANES, Vector, arange, full, lane, load, load_fours, maximum, sqrt, store, where
-from fastsim.kernels.noise import fill_normals, room_for_normals
+from fastsim.kernels.noise import fill_normals, normals_buffer
 
 _Plan = tuple[np.ndarray, np.ndarray, np.ndarray]  # of `summaries.power_plan`
 
@@ -26,7 +26,7 @@ def add_noise(absorption: np.ndarray, sigma: np.ndarray, seed: int, first_row: i
     `sigma` is the noise's rms, (sources, channels), and the sightlines take its rows in turn.
     """
     channels = out.shape[1]
-    normals = room_for_normals(channels)
+    normals = normals_buffer(channels)
     for row in range(len(out)):
         fill_normals(seed, _NOISE_STREAM, first_row + row, normals)
         rms = sigma[(first_row + row) % len(sigma)]

@@ -66,7 +66,7 @@ class Systematics(Settings):
     )
 
 
-def most(key: str) -> float:
+def largest_allowed(key: str) -> float:
     """The largest value that a key of Systematics may have."""
     for limit in Systematics.model_fields[key].metadata:
         if isinstance(limit, _Sizes):

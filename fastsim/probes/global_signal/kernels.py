@@ -5,7 +5,7 @@ import numpy as np
 from fastsim.kernels.elementary import LOG2_E, absorbed, exp2, exp2_float64, load_in_row, store_in_row
 from fastsim.kernels.jit import inline, kernel
 from fastsim.kernels.lanes import LANES, Vector, convert, load, load_fours, minimum, store
-from fastsim.kernels.noise import fill_normals, room_for_normals
+from fastsim.kernels.noise import fill_normals, normals_buffer
 from fastsim.probes.global_signal.physics import (
     CMB_K,
     CMB_TODAY_K,
@@ -101,7 +101,7 @@ def fill_spectrum(
     """
     (first, is_log), (shapes, beam, ionosphere) = layout, terms
     count, width = shapes.shape
-    normals = room_for_normals(width)
+    normals = normals_buffer(width)
     for row in range(len(out)):
         if noise_fraction:
             fill_normals(seed, _NOISE_STREAM, first_row + row, normals)

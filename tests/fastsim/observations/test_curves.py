@@ -8,6 +8,7 @@ from astropy.table import QTable
 from astropy.utils.masked import Masked
 
 import fastsim
+from fastsim.observations.units import plain_numbers
 from fastsim.probes.global_signal.recipe import GlobalRecipe
 from tests.helpers import FIDUCIAL, FOREST_MHZ, SMALL_IGM, make, toy_gas, write_table
 
@@ -151,7 +152,7 @@ def test_quantities_are_converted():
 
 @pytest.mark.parametrize("masked", [Masked, np.ma.masked_array])
 def test_a_masked_quantity_keeps_its_mask_and_its_unit(masked):
-    np.testing.assert_allclose(fastsim.plain_numbers(masked([1, 2] * u.mK, mask=[True, False]), "t_k"), [np.nan, 2e-3])
+    np.testing.assert_allclose(plain_numbers(masked([1, 2] * u.mK, mask=[True, False]), "t_k"), [np.nan, 2e-3])
 
 
 def test_a_recipe_class_with_code_of_its_own_is_refused(tmp_path):

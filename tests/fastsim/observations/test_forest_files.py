@@ -5,6 +5,8 @@ import pytest
 from scipy.ndimage import convolve1d
 
 import fastsim
+from fastsim.probes.forest.faults import without_shared_faults
+from fastsim.probes.forest.sightlines import as_sightlines
 from tests.helpers import FOREST_MHZ, write_table
 
 NU = FOREST_MHZ
@@ -35,7 +37,7 @@ def read(tmp_path, header, *columns, **options):
     ],
 )
 def test_errors_and_weights(tmp_path, header, columns, options):
-    sightlines = fastsim.as_sightlines(read(tmp_path, header, *columns, **options), NU)
+    sightlines = as_sightlines(read(tmp_path, header, *columns, **options), NU)
     np.testing.assert_allclose(sightlines.absorption, [1 - FLUX / np.median(FLUX)], atol=1e-9)
     np.testing.assert_allclose(sightlines.errors, [ERROR / np.median(FLUX)], rtol=1e-9)
 
@@ -56,18 +58,18 @@ def test_unusable_errors_are_refused(tmp_path, header, columns, cause):
 def test_finer_channels_keep_a_lines_area_and_a_missing_part_is_flagged(tmp_path):
     fine = np.arange(209, 222.5, 0.0061)
     line = 0.3 * np.exp(-0.5 * ((fine - 215) / 0.02) ** 2)
-    (absorption,) = fastsim.as_sightlines(read(tmp_path, "freq,absorption", fine, line), NU).absorption
+    (absorption,) = as_sightlines(read(tmp_path, "freq,absorption", fine, line), NU).absorption
     assert np.nansum(absorption) * 8 == pytest.approx(line.sum() * 6.1, rel=1e-6)
     assert np.nansum(absorption * NU) / np.nansum(absorption) == pytest.approx(215, abs=2e-4)
     assert abs(np.count_nonzero(np.isnan(absorption) != ((NU < 209) | (NU > 222.5)))) <= 2
     with pytest.raises(fastsim.InputError, match="no data in the model's band"):
-        fastsim.as_sightlines(read(tmp_path, "freq,absorption", fine - 50, line), NU)
+        as_sightlines(read(tmp_path, "freq,absorption", fine - 50, line), NU)
 
 
 def test_filled_channels_are_flagged(tmp_path):
     flux = FLUX.round(2)
     flux[100], flux[500:520] = 0, 21.5
-    (absorption,) = fastsim.as_sightlines(read(tmp_path, "freq,flux_mJy", NU, flux), NU).absorption
+    (absorption,) = as_sightlines(read(tmp_path, "freq,flux_mJy", NU, flux), NU).absorption
     assert np.flatnonzero(np.isnan(absorption)).tolist() == [100, *range(500, 520)]
 
 
@@ -76,7 +78,7 @@ def test_off_source_spectra_give_errors_flags_and_a_shared_pattern(tmp_path):
     pattern[500] -= 4
     blank = pattern + ERROR * noise(4, seed=2)
     spectra = read(tmp_path, "freq,flux_mJy,off1,off2,off3,off4", NU, 20 + pattern - line + ERROR * noise(), *blank)
-    sightlines = fastsim.as_sightlines(spectra, NU)
+    sightlines = as_sightlines(spectra, NU)
     (absorption,), (errors,) = sightlines.absorption, sightlines.errors
     assert (np.isnan(absorption[500]), np.nanargmax(np.abs(np.diff(absorption, 2))) + 1) == (True, 2000)
     assert np.nanmedian(errors[ERROR > 0.3]) / np.nanmedian(errors) == pytest.approx(2, rel=0.1)
@@ -85,12 +87,12 @@ def test_off_source_spectra_give_errors_flags_and_a_shared_pattern(tmp_path):
 
 def test_what_sightlines_share_is_removed_and_independent_ones_are_untouched():
     own = noise(10) + 0.1 * noise(10, seed=1).cumsum(axis=1)
-    np.testing.assert_array_equal(fastsim.without_shared_faults(own), own)
+    np.testing.assert_array_equal(without_shared_faults(own), own)
     pattern = 8.0 * (noise(seed=2) > 2.5) + convolve1d(noise(seed=3), np.ones(9))
-    left = fastsim.without_shared_faults(noise(10) + pattern * np.linspace(0.5, 2, 10)[:, None])
+    left = without_shared_faults(noise(10) + pattern * np.linspace(0.5, 2, 10)[:, None])
     assert np.nanstd(np.diff(left[:, ::8]).mean(axis=0)) < 0.1 * np.diff(pattern[::8]).std()
     own[:, 700] += 5
-    assert np.isnan(fastsim.without_shared_faults(own)[:, 700]).all()
+    assert np.isnan(without_shared_faults(own)[:, 700]).all()
 
 
 def like(tmp_path, flux_mjy, recipe="forest", **options):

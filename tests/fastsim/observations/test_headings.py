@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fastsim
+from fastsim.observations.channels import evened
 from tests.helpers import FOREST_MHZ, write_table
 
 NU = np.linspace(50, 99, 50)
@@ -164,6 +165,6 @@ def test_a_signal_on_a_grid_of_redshifts(tmp_path):
     assert recipe.band_mhz == pytest.approx((45.8195, 88.7754), abs=1e-4)
     even_mhz = np.linspace(*recipe.band_mhz, recipe.channels)
     expected_k = -0.1 * np.sin((1420.405752 / even_mhz - 1) / 10)
-    np.testing.assert_allclose(fastsim.on_channels(fastsim.evened(spectra), even_mhz), [expected_k], atol=1e-6)
+    np.testing.assert_allclose(fastsim.on_channels(evened(spectra), even_mhz), [expected_k], atol=1e-6)
     with pytest.raises(fastsim.InputError, match="not evenly spaced"):  # interpolating would smooth its noise
         fastsim.recipe_like("global", spectra)

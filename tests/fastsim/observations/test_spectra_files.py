@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import fastsim
+from fastsim.observations.channels import as_absorption
 from tests.helpers import FIDUCIAL, FOREST_MHZ, write_table
 
 NU = np.linspace(50, 99, 50)
@@ -49,7 +50,7 @@ def test_the_authors_binary_spectra(tmp_path):
     np.r_[6, 0.5, -2, 3, 2762, 1e6 * (FOREST_MHZ - 0.004), flux.ravel()].astype("<f4").tofile(path)
     spectra = fastsim.read_spectra(path)
     np.testing.assert_allclose(
-        fastsim.as_absorption(spectra, fastsim.on_channels(spectra, FOREST_MHZ), None), 1 - flux, atol=1e-6
+        as_absorption(spectra, fastsim.on_channels(spectra, FOREST_MHZ), None), 1 - flux, atol=1e-6
     )
     path.write_bytes(path.read_bytes()[:-8])
     with pytest.raises(fastsim.InputError, match="truncated"):

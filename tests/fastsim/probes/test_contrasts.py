@@ -3,14 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import fastsim
+from fastsim.probes.forest.contrasts import CONTRAST_NAMES, forest_contrasts
 
-NAMES = np.array(fastsim.CONTRAST_NAMES)
+NAMES = np.array(CONTRAST_NAMES)
 
 
 def contrasts(spectra, errors=None):
     errors = np.ones((1, spectra.shape[1])) if errors is None else errors
-    return dict(zip(NAMES, fastsim.forest_contrasts(spectra, errors).T, strict=True))
+    return dict(zip(NAMES, forest_contrasts(spectra, errors).T, strict=True))
 
 
 def spiky(rows, channels, seed=0):

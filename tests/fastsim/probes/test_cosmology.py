@@ -9,6 +9,7 @@ from fastsim.probes.forest.cosmology import Cosmology
 from fastsim.probes.forest.igm import linear
 from fastsim.probes.forest.igm.box import Box
 from fastsim.probes.forest.recipe import Igm
+from fastsim.probes.registry import simulator_of
 
 # The second differs in every parameter, so that a wrong power of one cannot hide in a normalisation.
 DEFAULT = Cosmology()
@@ -78,4 +79,4 @@ def test_the_size_of_a_halo_of_a_given_temperature(cosmology, redshift, virial_k
 def test_optical_depth_of_mean_gas(cosmology, depth_k):
     np.testing.assert_allclose([cosmology.depth_k(6), cosmology.depth_k(10)], depth_k, rtol=2e-4)
     recipe = fastsim.load_recipe("forest", {"igm.cosmology": cosmology.model_dump()})
-    assert recipe.build(0).gas.depth_k == pytest.approx(depth_k[0], rel=2e-4)
+    assert simulator_of(recipe, 0).gas.depth_k == pytest.approx(depth_k[0], rel=2e-4)

@@ -36,7 +36,7 @@ def test_binary_and_skewer_files_of_the_same_gas_agree(tmp_path):
 def test_a_real_coeval_box(tmp_path):
     gas = read_gas(COEVAL)
     density, neutral, temperature_k, velocity_kms = gas.fields
-    assert (gas.redshift, gas.log_fx, gas.cell_kms) == pytest.approx((6, -2, 19.5075 * 256 / 50), rel=1e-4)
+    assert (gas.redshift, gas.stated["log_fx"], gas.cell_kms) == pytest.approx((6, -2, 19.5075 * 256 / 50), rel=1e-4)
     assert density.mean() == pytest.approx(1, abs=1e-4)
     assert 20 < temperature_k[neutral > 0].mean() < 40
     # The continuity equation: along one axis, dv/du is minus a third of the contrast.
@@ -67,7 +67,9 @@ def as_version_4(path, **sizes):
 def test_a_box_of_version_4_is_that_of_version_3(tmp_path, sizes, cell_mpc):
     old, new = read_gas(COEVAL), read_gas(as_version_4(tmp_path / "v4.h5", **sizes))
     np.testing.assert_array_equal(new.absorbing_fields(), old.absorbing_fields())
-    assert (new.cell_kms, new.log_fx, new.depth_k) == pytest.approx((cell_mpc * old.cell_kms, old.log_fx, old.depth_k))
+    assert (new.cell_kms, new.stated["log_fx"], new.depth_k) == pytest.approx(
+        (cell_mpc * old.cell_kms, old.stated["log_fx"], old.depth_k)
+    )
 
 
 @pytest.mark.parametrize("version", [3, 4, "skewers"])

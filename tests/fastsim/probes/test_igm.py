@@ -4,19 +4,20 @@ from scipy import fft, integrate, ndimage, stats
 
 import fastsim
 from fastsim import cache
-from fastsim.probes.base import Rows
 from fastsim.probes.forest.cosmology import Cosmology
 from fastsim.probes.forest.igm import heating, linear, source
 from fastsim.probes.forest.igm.box import Box
 from fastsim.probes.forest.igm.coefficients import Coefficients
 from fastsim.probes.forest.recipe import Igm
+from fastsim.probes.registry import simulator_of
+from fastsim.probes.simulator import Rows
 from tests.helpers import SMALL_IGM, flip_byte, make, same_rows
 
 
 def gas_source(**settings):
-    return (
-        fastsim.load_recipe("forest", {k.replace("__", "."): v for k, v in (SMALL_IGM | settings).items()}).build(0).gas
-    )
+    return simulator_of(
+        fastsim.load_recipe("forest", {k.replace("__", "."): v for k, v in (SMALL_IGM | settings).items()}), 0
+    ).gas
 
 
 def test_linear_theory():
@@ -166,7 +167,7 @@ def test_boxes_are_built_once_and_a_damaged_one_is_rebuilt(tmp_path, monkeypatch
 
 def test_the_recipes_have_the_cell_sizes_and_skewer_counts_of_their_sources():
     for name, cell_kms, skewers in ("forest", 19.51, 6), ("forest-paper", 28.77, 4):
-        probe = fastsim.load_recipe(name).build(0)
+        probe = simulator_of(fastsim.load_recipe(name), 0)
         assert (probe.gas.cell_kms, probe.skewers) == (pytest.approx(cell_kms, abs=0.01), skewers)
 
 

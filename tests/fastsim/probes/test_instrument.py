@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import fastsim
 from fastsim.probes.forest.instrument_kernels import add_systematics
 from fastsim.probes.forest.systematics import DRAW
+from fastsim.probes.registry import simulator_of
 from tests.helpers import FOREST_MHZ, ROOT, make
 
 NONE = {"chance": 1, "troubled": 0, "level": 1, "stretch": 1, "smoothing": 0, "flagged_blocks": 0}
@@ -152,5 +153,5 @@ def test_a_recipe_that_was_stored_or_printed_without_an_instrument_is_ideal(tmp_
 def test_impossible_systematics_are_refused_and_unused_ones_named(capsys):
     with pytest.raises(fastsim.InputError, match="low <= high"):
         fastsim.load_recipe("forest", {"systematics.ripple": [0.1, 0.01]})
-    fastsim.load_recipe("forest-paper", {"systematics.ripple": 0.01}).build(0)
+    simulator_of(fastsim.load_recipe("forest-paper", {"systematics.ripple": 0.01}), 0)
     assert "[systematics] are not used" in capsys.readouterr().err

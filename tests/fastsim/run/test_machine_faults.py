@@ -12,7 +12,7 @@ import pytest
 
 import fastsim
 from fastsim import cache
-from fastsim.files import claimed
+from fastsim.files import LOCK, claimed
 from fastsim.run import job
 from tests.helpers import SMALL_IGM, command, run
 
@@ -73,8 +73,8 @@ def test_a_claim_is_a_record_lock_which_gpfs_shares_between_nodes(tmp_path, monk
         (thread := threading.Thread(target=claim_again)).start()
         thread.join()
         assert refusals
-        assert "BlockingIOError" in run("python", "-c", attempt, tmp_path / fastsim.LOCK).stderr
-    assert not run("python", "-c", attempt, tmp_path / fastsim.LOCK).returncode
+        assert "BlockingIOError" in run("python", "-c", attempt, tmp_path / LOCK).stderr
+    assert not run("python", "-c", attempt, tmp_path / LOCK).returncode
 
 
 @pytest.mark.parametrize("options", [["--mem-per-cpu", "2G"], ["--sbatch=--mem-per-cpu=2G"], ["--mem", "2G"]])

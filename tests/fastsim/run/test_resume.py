@@ -15,6 +15,7 @@ from distributed import Client
 
 import fastsim
 from fastsim.files import claimed
+from fastsim.recipes import designs
 from fastsim.run import folder, job, machine, workers
 from fastsim.store import manifest
 from tests.helpers import ON_LOOPBACK, command, flip_byte, make, run, same_rows, toy_gas, wait_for, write_skewers
@@ -104,7 +105,7 @@ def test_other_code_continues_only_if_it_gives_the_same_rows(copy, client, monke
     old = replace(fastsim.open(copy).manifest, code_version="0.0.1+other")
     manifest.write_manifest(old, copy / "dataset.h5")
     assert len(fastsim.generate("global", copy, 3100, client=client, **SMALL)) == 3100
-    monkeypatch.setattr("fastsim.designs._DESIGNS", {"sobol": fastsim.designs._uniform})
+    monkeypatch.setattr(designs, "_DESIGNS", {"sobol": designs._uniform})
     with pytest.raises(fastsim.InputError, match=r"0\.0\.1\+other"):
         fastsim.generate("global", copy, 3200, client=client, **SMALL)
     assert len(fastsim.open(copy)) == 3100

@@ -7,7 +7,7 @@ from fastsim.probes.forest.igm.coefficients import CALIBRATED, Coefficients
 
 IONISED_K = 3e4  # as 21cmFAST gives at z = 6
 _RELIC_ELECTRONS = 2e-4  # per atom, left by recombination
-_VOID_SHADE_POWER = 0.75  # a chosen shape, with which scripts/calibrate_igm.py fits `void_shade`
+VOID_SHADE_POWER = 0.75  # a chosen shape, with which scripts/calibrate_igm.py fits `void_shade`
 
 # The edge of the prior of Patil et al.: above this log_fx, the largest x_hi falls along a line.
 _EDGE_LOG_FX, _EDGE_X_HI, _EDGE_SLOPE = -0.6, 0.99, 0.1125
@@ -50,5 +50,5 @@ def neutral_state(x_hi: np.ndarray, log_fx: np.ndarray, coefficients: Coefficien
 def mean_temperature_k(x_hi: np.ndarray, log_fx: np.ndarray, coefficients: Coefficients = CALIBRATED) -> np.ndarray:
     """Of each model's neutral gas, which lies far from the sources and so is heated less than the mean."""
     state = neutral_state(x_hi, log_fx, coefficients).astype(float)
-    shade = coefficients.void_shade * (1 - state[..., SHARE_COLUMN]) ** _VOID_SHADE_POWER
+    shade = coefficients.void_shade * (1 - state[..., SHARE_COLUMN]) ** VOID_SHADE_POWER
     return state[..., FLOOR_K_COLUMN] + state[..., HEATING_K_COLUMN] * (1 - shade)

@@ -19,7 +19,7 @@ _BOX_MODULES = ("box", "coefficients", "kernels", "linear")  # whose code decide
 _CACHE_BYTES = 2 * 10**9
 _BUILDING_BYTES_PER_CELL, _BUILDING_SECONDS_PER_CELL = 36, 3 / 256**3  # as measured
 _STORED_BYTES_PER_CELL = 16  # four float32 fields
-_TEMPERATURES = slice(2, 4)  # the columns of `heating.neutral_state` that are in K
+_TEMPERATURES = slice(heating.FLOOR_K_COLUMN, heating.HEATING_K_COLUMN + 1)
 _X_HI_TOLERANCE = 0.005
 _FIRST_TEST_BOX = 2**16  # so that the number of training boxes changes no test box
 
