@@ -1,7 +1,10 @@
-"""Install fastsim21 into .venv, then run the demonstration or the tests. Needs only Python 3.11 or newer.
+"""Install fastsim21 into .venv, then run the demonstration or the tests, or build the API reference.
+
+It needs only Python 3.11 or newer.
 
 python3 bootstrap.py demo
 python3 bootstrap.py test [PYTEST OPTIONS]
+python3 bootstrap.py reference
 python3 bootstrap.py install [--torch cpu|cuda|cuda12]
 """
 
@@ -9,6 +12,7 @@ import argparse
 import shutil
 import subprocess
 import sys
+import sysconfig
 import venv
 from pathlib import Path
 
@@ -76,17 +80,23 @@ def install(torch_build: str | None) -> None:
         install_torch(torch_build or fitting_torch_build())
     if torch_build or not stamp.exists() or stamp.read_text() != wanted:
         run("python", "-m", "pip", "install", "--editable", ".[dev]")
+        # An editable install is found through an import hook, which type checkers and editors cannot follow.
+        packages = Path(sysconfig.get_path("purelib", "venv", {"base": ENVIRONMENT}))
+        (packages / "fastsim21-types.pth").write_text(f"{ROOT}\n")
         stamp.write_text(wanted)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("task", choices=["demo", "test", "install"])
+    parser.add_argument("task", choices=["demo", "test", "reference", "install"])
     parser.add_argument("--torch", choices=TORCH_BUILDS, help="its build (default: the one that fits this machine)")
     arguments, pytest_options = parser.parse_known_args()
     install(arguments.torch)
     if arguments.task == "test":
         run("pytest", "--numprocesses=2", *pytest_options)
+    elif arguments.task == "reference":
+        run("pdoc", "fastsim", "learners", "--docformat=numpy", "--no-show-source", "--output-directory=docs/api")
+        print("The API reference is docs/api/index.html.")
     elif arguments.task == "demo":
         for line in DEMO:
             print(f"\n$ {line}", flush=True)

@@ -1,4 +1,4 @@
-"""Compare the built-in IGM with 21cmFAST and with the published models, and draw docs/igm.png.
+"""Compare the built-in IGM with 21cmFAST and with the published models, and draw docs/figures/igm.png.
 
 python -m benchmarks.igm_accuracy REFERENCE_FOLDER [SEED]
 """
@@ -75,7 +75,7 @@ def draw(reference, seed, k, ratios):
     distribution.set(xscale="log", yscale="log", xlabel="1 - F", ylabel="share of channels per dex", title="absorption")
     left.legend()
     scatter.legend(fontsize="small")
-    figure.savefig(Path(__file__).parents[1] / "docs/igm.png", dpi=80)
+    figure.savefig(Path(__file__).parents[1] / "docs/figures/igm.png", dpi=80)
 
 
 if __name__ == "__main__":

@@ -75,3 +75,30 @@ def test_generate_command_against_a_plain_write(race, timed, tmp_path):
     )
     shutil.rmtree(tmp_path)
     assert result.returncode == 0, result.stderr
+
+
+def trough(params, frequency_mhz):
+    offset = (frequency_mhz - params["centre_mhz"][:, None]) / 10
+    return -params["depth_k"][:, None] * np.exp(-0.5 * offset**2)
+
+
+@pytest.mark.parametrize("arrays", ["signal", "signal,spectrum"])
+def test_a_users_signal_against_their_function_and_a_plain_write(race, timed, tmp_path, arrays):
+    rows, block, turn = 100_000 if timed else 1000, 100, itertools.count()
+    settings = {"signal": trough, "priors.depth_k": [0, 0.6], "priors.centre_mhz": [70, 90], "arrays": arrays}
+    params = {"depth_k": np.linspace(0, 0.6, block), "centre_mhz": np.linspace(70, 90, block)}
+    frequency_mhz = np.linspace(20, 220, 1024)
+
+    def plainly():
+        with (tmp_path / f"{next(turn)}.bin").open("wb") as file:
+            for _ in range(rows // block):  # blocks that stay in the CPU's cache, where the function is fastest
+                signal = trough(params, frequency_mhz).astype(np.float32)
+                for _ in arrays.split(","):
+                    file.write(signal)
+            os.fsync(file.fileno())
+
+    def ours():
+        return fastsim.generate("global", tmp_path / str(next(turn)), rows, settings=settings, workers=1, quiet=True)
+
+    assert len(race(ours, plainly, rounds=3)) == rows
+    shutil.rmtree(tmp_path)

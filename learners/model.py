@@ -182,6 +182,27 @@ class Model:
             reasons += found
         return reasons
 
+    def features(self, observations: ArrayLike) -> np.ndarray:
+        """The numbers that its encoder makes of each observation, for a method of your own. Nothing is refused.
+
+        Parameters
+        ----------
+        observations : array
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray, shape (observations, features)
+            The forest's default models keep sightlines apart, and add an axis for them after the first.
+
+        Examples
+        --------
+        >>> data = fastsim.generate("global", "data/sky", 2000, settings={"channels": 64})
+        >>> len(learners.fit(data, "models/sky").features(data["spectrum"][:3]))
+        3
+        """
+        return np.concatenate([self.encoder.encode(*each) for each in self._batches(observations, None, None)])
+
     # What follows serves the workflows and the probes. Its parameters are scaled, so that each prior is [0, 1].
 
     def _batches(

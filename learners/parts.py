@@ -108,6 +108,7 @@ class Encoder(Part, ABC):
     """
 
     observation_axes: ClassVar[int] = 1  # of one observation, as a user gives it
+    why_no_errors: ClassVar[str] = "no errors or source redshift can be given"
     # Keys in which a dataset may differ from the model's recipe. A model does not care how rows were drawn or stored.
     free_keys: ClassVar[tuple[str, ...]] = ("design", "held_out_every", "arrays", "priors")
 
@@ -151,7 +152,7 @@ class Encoder(Part, ABC):
     ) -> tuple[dict[str, np.ndarray], int]:
         """As `as_rows`, with each value's error and each sightline's source redshift where those are known."""
         if errors is not None or source_redshift is not None:
-            raise InputError("this model takes no errors or source redshift; it knows only those of its recipe")
+            raise InputError(f"{self.why_no_errors}; this model knows only those of its recipe")
         return self.as_rows(observations)
 
     def _batch_rows(self) -> int:

@@ -14,13 +14,18 @@ BLOCK = re.compile(r"```(console|python)\n(.*?)```", re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
-def test_a_pages_examples_run(page, tmp_path):
+def run_page(page, folder):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     for language, code in BLOCK.findall(page.read_text()):
         words = [sys.executable, "-c", code] if language == "python" else ["bash", "-ec", re.sub(r"(?m)^\$ ", "", code)]
-        result = subprocess.run(words, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=280)
+        result = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True, timeout=280)
         assert result.returncode == 0, f"{code}\n{result.stderr}"
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+def test_a_pages_examples_run_and_draw_its_figures(page, tmp_path):
+    run_page(page, tmp_path)
+    assert set(re.findall(r"\]\(figures/(.*)\)", page.read_text())) <= {path.name for path in tmp_path.rglob("*.png")}
 
 
 def test_links_lead_to_pages_and_headings():

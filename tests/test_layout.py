@@ -11,6 +11,8 @@ MODULES = {
     for package in ("fastsim", "learners")
     for path in (ROOT / package).rglob("*.py")
 }
+# The registries list the probes, and load_recipe's overloads give type checkers the class of each built-in recipe.
+LISTS_OF_PROBES = "fastsim.probes.registry", "fastsim.probes.loading", "learners.registry"
 PROBE_FOLDER = re.compile(r"\.(forest|global_signal)\b")
 
 
@@ -38,14 +40,12 @@ def test_the_generator_imports_neither_the_learners_nor_torch():
 
 
 def test_only_a_probes_own_folders_import_from_them():
-    for name, used in IMPORTS.items():
-        assert {probe for module in used for probe in PROBE_FOLDER.findall(module)} <= {*PROBE_FOLDER.findall(name)}, (
-            name
-        )
+    for name in IMPORTS.keys() - LISTS_OF_PROBES:
+        assert set(PROBE_FOLDER.findall(" ".join(IMPORTS[name]))) <= set(PROBE_FOLDER.findall(name)), name
 
 
 def test_shared_code_names_no_probe():
     for name, tree in MODULES.items():
-        if not (PROBE_FOLDER.search(name) or name.endswith(".registry")):
+        if not (PROBE_FOLDER.search(name) or name in LISTS_OF_PROBES):
             texts = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
             assert not texts & {"global", "forest", "x_hi", "log_fx"}, name

@@ -32,3 +32,11 @@ def test_a_stored_recipe_still_names_its_own_shards(name, tmp_path):
     stored = fastsim.open(ROOT / "tests/data/format-1" / name).manifest
     job = plan(stored.recipe, tmp_path, stored.rows, stored.seed, None, None, None)
     assert job.manifest.identity == stored.identity
+
+
+def test_a_unet_of_0_2_0_denoises_as_it_did():
+    model = learners.load(ROOT / "tests/data/format-1/unet-0.2.0-model")
+    noisy = 0.003 * np.random.RandomState(0).standard_normal((10, 256))
+    power = [0.8943577, 1.580842, 1.429659, 1.751794, 1.294756, 1.122413, 2.079704, 12.25038, 2.519369]
+    np.testing.assert_allclose(model.features(noisy), 1e-7 * np.array([power]), rtol=1e-4)
+    np.testing.assert_allclose(model.predict(noisy), [[0.55224, -1.66327]], atol=1e-4)

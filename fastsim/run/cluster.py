@@ -1,6 +1,7 @@
 """Running a job's shards on a Dask cluster, ours or the user's."""
 
 import itertools
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager, suppress
@@ -92,7 +93,9 @@ def write_shards(cluster: Cluster, job: Job, numbers: list[int], quiet: bool) ->
         for _ in _results(cluster, ((prepare,) for prepare in preparations)):
             progress.advance(1)
     # A task's result, unlike scattered data, is made again if the worker that holds it dies.
-    shared = cluster.client.submit(partial(_same, job), pure=False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # a user's arrays, which are sent just once
+        shared = cluster.client.submit(partial(_same, job), pure=False)
     with Progress("Generating", job.manifest.rows_in(numbers), quiet=quiet) as progress:
         for written in _results(cluster, ((Job.write, shared, number) for number in numbers)):
             progress.advance(written)

@@ -32,6 +32,7 @@ class SightlineEncoder(Encoder):
     recipe: ForestRecipe
     settings: SightlineSettings
     observation_axes = 2
+    why_no_errors = "only the default model of the realistic instrument takes errors or a source redshift"
     # A model may be tried on other gas, and on other groups.
     free_keys = (*Encoder.free_keys, "group_size", "first_channel_mhz", "igm")
 

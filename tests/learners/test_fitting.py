@@ -74,7 +74,7 @@ def test_an_interrupted_fit_continues_to_the_same_weights(global_data, tmp_path,
 
     def write_and_stop(path, **states):
         write(path, **states)
-        if states["place"]["step"] == 25:
+        if states["progress"]["counts"][0] == 25:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(training, "CHECKPOINT_EVERY_S", 0)
@@ -134,7 +134,7 @@ def test_a_damaged_or_foreign_model_is_refused(global_model, tmp_path, fault):
     [
         ({"model": "nope"}, "choose from posterior"),
         ({"settings": {"stpes": 3}}, "unknown setting"),
-        ({"settings": {"steps": -3}}, "above 0"),
+        ({"settings": {"steps": -3}}, "steps: .* greater than or equal to 1"),
         ({"memory": "big"}, "memory"),
         ({"rows": 5}, "too few"),
         ({"device": "tpu"}, "not available"),

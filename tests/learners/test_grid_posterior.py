@@ -35,7 +35,7 @@ def test_a_flat_likelihood_gives_the_prior_that_rows_are_drawn_from(built_in_dat
     posterior, rows = with_log_likelihood(lambda params: np.full(len(params), 2.0)), built_in_data["params"][::10]
     draws = posterior.sample(20_000)[0]
     assert posterior.log_bayes_factor == pytest.approx(2, abs=1e-5)
-    assert (draws[:, 0] <= built_in_data.recipe.x_hi_ceiling(draws[:, 1]) + 1e-9).all()
+    assert (draws[:, 0] <= built_in_data.recipe.prior.ceiling.function(draws[:, 1]) + 1e-9).all()
     np.testing.assert_allclose(posterior.quantile(0.9)[0], np.quantile(rows, 0.9, axis=0), atol=0.02)
 
 

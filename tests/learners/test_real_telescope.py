@@ -143,7 +143,7 @@ def test_an_ideal_model_says_that_it_is_one(forest_model, tmp_path):
     (answer,) = learners.answer_files(forest_model, [path])
     assert ("ideal instrument" in answer.note, "were not used" in answer.note) == (True, True)
     assert (answer.verdict.detected, answer.verdict.limit_k > 30) == (False, True)
-    with pytest.raises(fastsim.InputError, match="takes no errors or source redshift"):
+    with pytest.raises(fastsim.InputError, match="takes errors or a source redshift"):
         learners.answer_files(forest_model, [path], source_redshift=5.8)
 
 

@@ -32,9 +32,11 @@ def test_any_parameters_are_fitted_evaluated_and_predicted(tmp_path, instrument,
     model = learners.fit(data, tmp_path / "m", settings=QUICK[instrument])
     scores = learners.evaluate(model)
     assert scores.parameter_names == names and scores.r2[0] > 0.6 and scores.r2[2:].max(initial=0) < 0.6
-    result = run("learners", "predict", model.path, data.path, "--json", "--plot", tmp_path / "a.png", cwd=tmp_path)
+    result = run(
+        "learners", "predict", model.path, data.path, "--json", "--row", 0, "--figure", tmp_path / "a.png", cwd=tmp_path
+    )
     assert result.returncode == 0, result.stderr
-    warmth = json.loads(result.stdout)[0]["parameters"]["warmth"]
+    warmth = json.loads(result.stdout)["parameters"]["warmth"]
     assert warmth["estimate"] == pytest.approx(data["params"][0, 0], abs=0.3)
     assert len(fastsim.plot(data).axes) > 2
 

@@ -48,7 +48,7 @@ def test_no_signal_is_on_both_sides_whatever_the_seed(tmp_path, library):
         tested = set(data["params"][:, 0][data["held_out"][:] == 1])
         assert not trained & tested and len(trained | tested) == 1500
     model = learners.fit(first, tmp_path / "m", "xgboost", rows=500)
-    assert learners.evaluate(model, second).rows == second["held_out"][:].sum()
+    assert learners.evaluate(model, second).observations == second["held_out"][:].sum()
 
 
 def test_hdf5_with_a_table_of_parameters_gives_the_same_rows(tmp_path, library):

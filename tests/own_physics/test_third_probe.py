@@ -48,7 +48,7 @@ def data(tmp_path, monkeypatch):
 
 
 def test_it_is_generated_plotted_fitted_and_evaluated(tmp_path, data):
-    assert fastsim.verify(data.path).is_whole and fastsim.open(data.path).recipe.noise_jy == 0.04
+    assert fastsim.verify(data.path) and fastsim.open(data.path).recipe.noise_jy == 0.04
     (axes,) = fastsim.plot(data).axes
     np.testing.assert_array_equal(axes.lines[0].get_ydata(), data["flux"][0])
     learners.fit(data, tmp_path / "m", settings={"steps": 600, "width": 48})

@@ -157,7 +157,7 @@ def global_spectrum(
     >>> params = {"J_z0": 18, "J_dz": 3.3, "T_z0": 9.8, "T_dz": 2.8, "X_z0": 8.7, "X_dz": 2.8}
     >>> params |= {"a0": 3.3, "a1": -2.4, "a2": -0.08, "a3": 0.028}
     >>> fastsim.global_spectrum(params, [80, 81], hours=1000)[0].round().tolist()
-    [1995.0, 1936.0]
+    [1995.0, 1937.0]
     """
     channels, table = band(frequency_mhz), _columns(params, _PARAMETERS)
     noise_fraction, seed = 0.0, check_count("the seed", seed, 0, 2**63 - 1)

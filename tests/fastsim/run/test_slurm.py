@@ -40,6 +40,18 @@ def test_a_dry_run_prints_scripts_in_which_paths_stay_text(tmp_path):
 
 
 @needs_slurm
+def test_a_users_function_runs_in_an_array(tmp_path, shell):
+    (path := tmp_path / f"{AWKWARD}.py").write_text("def slope(params, mhz):\n    return params['k'][:, None] / mhz\n")
+    options = {"settings": {"signal": f"{path}:slope", "priors.k": [1, 2], "channels": 32}, "shard_rows": 4096}
+    wait_until_over(shell, fastsim.submit("global", tmp_path / "a", 8192, tasks=2, **options).finish_job)
+    assert same_rows(fastsim.open(tmp_path / "a"), fastsim.generate("global", tmp_path / "b", 8192, **options))
+    with pytest.raises(fastsim.InputError, match=r"FILE\.py:function"):
+        fastsim.submit(
+            "global", tmp_path / "c", 10, settings=options["settings"] | {"signal": lambda p, f: p["k"][:, None] / f}
+        )
+
+
+@needs_slurm
 def test_an_array_with_a_cancelled_task_is_finished_by_resubmitting_it(tmp_path, shell, global_data):
     out = tmp_path / AWKWARD
     options = {"settings": {"channels": 200}, "shard_rows": 400, "tasks": 3}
