@@ -66,6 +66,7 @@ class Answer:
     observed: np.ndarray
     fitted: np.ndarray
     note: str = ""
+    fitted_label: str = "best fit"
 
     def __repr__(self) -> str:
         estimates = ", ".join(f"{name} = {row['estimate']:.4g}" for name, row in self.values.items())

@@ -193,7 +193,7 @@ class Model:
         Returns
         -------
         ndarray, shape (observations, features)
-            The forest's default models keep sightlines apart, and add an axis for them after the first.
+            The forest's default models give those of each sightline in turn.
 
         Examples
         --------

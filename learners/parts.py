@@ -109,6 +109,7 @@ class Encoder(Part, ABC):
 
     observation_axes: ClassVar[int] = 1  # of one observation, as a user gives it
     why_no_errors: ClassVar[str] = "no errors or source redshift can be given"
+    scoring_caveat: ClassVar[str] = ""  # what scores on the user's own training files do not show
     # Keys in which a dataset may differ from the model's recipe. A model does not care how rows were drawn or stored.
     free_keys: ClassVar[tuple[str, ...]] = ("design", "held_out_every", "arrays", "priors")
 

@@ -109,6 +109,8 @@ class UserFunction:
         found: object = _module(self._path, self._file_digest)
         for part in self._attribute.split("."):
             found = getattr(found, part, None)
+        if inspect.isclass(found):
+            raise InputError(f"{self._path}: {self._attribute} is a class; name an instance or a function")
         if not callable(found):
             raise InputError(f"{self._path} has no function {self._attribute}")
         return found
@@ -122,6 +124,7 @@ class UserFunction:
             failure = _failure(self.name, error)
             if isinstance(error, KeyError) and error.args and error.args[0] not in columns:
                 failure = InputError(
-                    f"{failure}; it is given {', '.join(columns)}, and any other needs an entry in priors"
+                    f"{failure}; it is given {', '.join(columns)}, and any other needs an entry in priors, under a "
+                    "name that no built-in parameter has in any letter case"
                 )
             raise failure from error

@@ -73,6 +73,10 @@ class Recipe(Settings):
         """Those of `input_keys` that now hold something of the user's, with its name."""
         return {}
 
+    def looked_up_names(self) -> list[str]:
+        """The parameters whose values pick one of a user's precomputed spectra."""
+        return []
+
     def changed(self, settings: Mapping[str, Any], origin: str = "recipe") -> Self:
         """A checked copy with these dotted keys laid over it."""
         values = self.model_dump(exclude_none=True)

@@ -76,7 +76,7 @@ def _checked_prediction(model: Model, name: str, campaign: Campaign) -> tuple[Ba
 def _temperature(grid: GasGrid, posterior: Posterior) -> dict[str, float]:
     """That of the neutral gas, as one of `Answer.values`."""
     (draws,) = posterior.sample(_DRAWS)
-    levels = np.quantile(grid.temperature_k(draws.clip(0, 1)), list(QUANTILES.values()))
+    levels = np.quantile(grid.temperature_between_k(draws.clip(0, 1)), list(QUANTILES.values()))
     kelvin = dict(zip(QUANTILES, levels.tolist(), strict=True))
     return {"estimate": kelvin["median"]} | kelvin
 

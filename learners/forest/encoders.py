@@ -33,6 +33,10 @@ class SightlineEncoder(Encoder):
     settings: SightlineSettings
     observation_axes = 2
     why_no_errors = "only the default model of the realistic instrument takes errors or a source redshift"
+    scoring_caveat = (
+        "Held-out rows are other skewers of the same models of gas, so a model can score by telling those apart. "
+        "For the scores between them, evaluate on a dataset of other models."
+    )
     # A model may be tried on other gas, and on other groups.
     free_keys = (*Encoder.free_keys, "group_size", "first_channel_mhz", "igm")
 

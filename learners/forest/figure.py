@@ -90,6 +90,7 @@ def answer_figure(answer: ForestAnswer) -> Figure:
     if answer.grid is not None and answer.log_likelihood is not None:
         _gas(figure.add_subplot(places[:, 1]), answer, answer.grid, answer.log_likelihood)
     for axes in figure.axes:
-        for axis in (axis for axis in (axes.xaxis, axes.yaxis) if axis.get_scale() == "log"):
+        # Plain numbers, except for powers, which are too small for them.
+        for axis in (a for a in (axes.xaxis, axes.yaxis) if a.get_scale() == "log" and a.get_view_interval()[1] > 1):
             axis.set(major_formatter="{x:g}", minor_formatter=LogFormatter(minor_thresholds=(1, 0.5)))
     return figure

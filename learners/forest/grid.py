@@ -15,6 +15,7 @@ MODELS_AXIS = "gas_models"
 _SHAPES = {1: (400,), 2: (100, 200)}  # by the number of free parameters: cells are finer than any posterior
 _SCATTERED_CELLS, _SCATTERED_BINS = 2**14, 64  # for more parameters, whose regular grid would be too coarse
 _MOST_MODELS = 4096
+_TWIN_SMOOTHING = 1e-6  # lets an interpolation pass between models that have the same parameters
 
 
 def gas_models(data: Dataset, recipe: ForestRecipe) -> dict[str, np.ndarray]:
@@ -96,6 +97,15 @@ class GasGrid:
         if self._models is not None:
             return self._models[_nearest(self.points, places), -1]
         return self._recipe.neutral_temperature_k(*self.prior.all_parameters(places).T)
+
+    def temperature_between_k(self, places: np.ndarray) -> np.ndarray:
+        """The same, but interpolated between separate models, as the parameters of real gas lie between theirs."""
+        if self._models is None:
+            return self.temperature_k(places)
+        from scipy.interpolate import RBFInterpolator
+
+        logs = np.log(self._models[:, -1])
+        return np.exp(RBFInterpolator(self.points, logs, kernel="linear", smoothing=_TWIN_SMOOTHING)(places))
 
     def x_hi(self, places: np.ndarray) -> np.ndarray:
         """The mean neutral fraction at (n, free) places, whether or not it is a parameter."""

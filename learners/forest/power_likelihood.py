@@ -41,7 +41,9 @@ class PowerLikelihood(Learner):
     settings: PowerLikelihoodSettings
 
     def check(self, rows: int, memory_bytes: int) -> None:
-        if len(self.prior.free_names) < 2 or self.recipe.igm.source or rows < _FEWEST_GROUPS:
+        if self.recipe.igm.source:
+            raise InputError("methods a1 and a2 need the built-in IGM, which fills the prior; use another model")
+        if len(self.prior.free_names) < 2 or rows < _FEWEST_GROUPS:
             raise InputError(f"methods a1 and a2 need {_FEWEST_GROUPS} or more groups that cover both x_hi and log_fx")
 
     def _neutral(self, places: np.ndarray) -> np.ndarray:

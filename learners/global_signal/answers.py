@@ -15,6 +15,7 @@ from learners.model import Model
 from learners.parts import point_estimate
 
 _BLOCK_ROWS = 256
+_NO_BEST_FIT = "A model runs none of your physics, so it has not checked that these values fit to within the noise."
 _SHOWN_FIT_STEPS = 3  # a check needs only a fit that is good enough; a figure needs the best
 
 
@@ -48,7 +49,11 @@ def _answered(model: Model, spectra_k: np.ndarray, names: list[str], check: bool
     fitted_k = _fitted_spectra(model, spectra_k, point_estimate(prediction))
     each = zip(names, summaries(model.prior, prediction), spectra_k, fitted_k, strict=True)
     frequency_mhz = model.axes["frequency_mhz"]
-    return [Answer(model.recipe.probe, name, values, frequency_mhz, *spectra) for name, values, *spectra in each]
+    note, label = (_NO_BEST_FIT, "smoothed") if model.recipe.own_inputs() else ("", "best fit")
+    return [
+        Answer(model.recipe.probe, name, values, frequency_mhz, observed, fitted, note, label)
+        for name, values, observed, fitted in each
+    ]
 
 
 def _block_outcomes(model: Model, spectra_k: np.ndarray, names: list[str]) -> list[Outcome]:

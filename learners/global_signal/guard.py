@@ -8,12 +8,14 @@ import numpy as np
 from fastsim.observations.noise import white_noise
 from learners.global_signal.best_fit import BestFit
 from learners.global_signal.encoders import SpectrumEncoder
+from learners.global_signal.known_signals import KnownSignals
 from learners.guard import IN_TRAINING, LIKE, Check, Guard
 from learners.parts import Batch, Prediction, point_estimate
 
 _ROUNDING = 1e-9
 _NOISELESS_MARGIN = 3  # without noise a residual is only what the basis misses, which has far heavier tails
 _FEWEST_SHAPES, _ROWS_PER_SHAPE = 4, 20  # from which the foreground is read: few rows could not fit them all
+_LEAST_DIFFERENCE_MK = 0.1  # between two signals, that could matter
 _SCATTER_STEP = 4  # every fourth channel gives the scatter well enough
 
 
@@ -25,6 +27,7 @@ class SpectrumGuard(Guard):
         recipe = encoder.recipe
         # A stored model has no likelihood for a user's own physics, since it runs none of their code.
         self.judges_predictions = recipe.noise and not recipe.own_inputs()
+        self._known = KnownSignals(encoder) if recipe.own_inputs() else None
         self._foreground = [name for name in recipe.foreground_names() if name in encoder.prior.free_names]
 
     @cached_property
@@ -52,11 +55,12 @@ class SpectrumGuard(Guard):
             margin_above=0.6 if has_noise else _NOISELESS_MARGIN,
             least_margin=0.1,
         )
+        term_margin = 0.25 if self._known else 0.04  # the terms are read less well beside a signal of any depth
         terms = {
             name: Check(
                 f"its foreground has {name} near {{value:.5g}}, outside the model's prior",
-                margin_below=0.04,
-                margin_above=0.04,
+                margin_below=term_margin,
+                margin_above=term_margin,
                 least_margin=_ROUNDING,
             )
             for name in self._foreground
@@ -64,7 +68,13 @@ class SpectrumGuard(Guard):
         distance = Check(
             f"its shape lies {{value:.3g}} sigma from the training set {IN_TRAINING}", margin_above=2, least_margin=5
         )
-        return {"level": level, "flags": flags, "spike": spike, "noise": noise, **terms, "distance": distance}
+        nearest = Check(
+            f"without its foreground it is {{value:.3g}} mK rms from the nearest training signals {IN_TRAINING}",
+            margin_above=0.7,
+            least_margin=_LEAST_DIFFERENCE_MK,
+        )
+        checks = {"level": level, "flags": flags, "spike": spike, "noise": noise, **terms, "distance": distance}
+        return checks | ({"nearest": nearest} if self._known else {})
 
     def prepare(self, batch: Batch) -> None:
         """Learn to read the foreground's terms from a spectrum's leading shapes."""
@@ -74,6 +84,8 @@ class SpectrumGuard(Guard):
         design = np.c_[np.ones(len(coefficients)), (coefficients / basis.rms)[:, :shapes]]
         terms = batch["params"][:, [self.encoder.prior.names.index(name) for name in self._foreground]]
         self.state["to_foreground"] = np.linalg.lstsq(design, terms)[0]
+        if self._known:
+            self.state["signals"] = self._known.collect(batch)
 
     def measure(self, batch: Batch) -> dict[str, np.ndarray]:
         spectra, basis = batch[self.encoder.observed], self.encoder.basis
@@ -92,6 +104,7 @@ class SpectrumGuard(Guard):
             **dict(zip(self._foreground, foreground.T, strict=True)),
             # A coefficient spreads with its shape, and by 1 with the noise.
             "distance": np.sqrt(np.mean((coefficients / np.hypot(basis.rms, 1)) ** 2, axis=1)),
+            **({"nearest": self._known.distance_mk(batch, self.state["signals"])} if self._known else {}),
         }
 
     def misfits(self, batch: Batch, prediction: Prediction) -> Iterator[str | None]:

@@ -24,6 +24,7 @@ class Likelihood:
     def __init__(self, sky: SkyModel, spectrum_k: np.ndarray) -> None:
         self.sky, self.prior = sky, sky.prior
         self.is_foreground = np.array([name in sky.foreground_only_names for name in self.prior.free_names])
+        self._is_float64 = np.isin(self.prior.free_names, sky.recipe.foreground_names())  # a user's may not be
         self.noise_factor = 1.0  # over the noise of the recipe
         flagged, self.spectrum_k = np.isnan(spectrum_k), spectrum_k.astype(float)
         self.channels = flagged.shape[-1] - np.count_nonzero(flagged, axis=-1)
@@ -55,7 +56,7 @@ class Likelihood:
     def jacobian(self, points: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         """Of the residuals, (points, free, channels). Each step is towards the middle of the prior."""
         count, free = points.shape
-        steps = np.where(points > 0.5, -1, 1) * np.where(self.is_foreground, _FOREGROUND_STEP, _SIGNAL_STEP)
+        steps = np.where(points > 0.5, -1, 1) * np.where(self._is_float64, _FOREGROUND_STEP, _SIGNAL_STEP)
         neighbours = points[:, None] + steps[:, None] * np.eye(free)
         slopes = self.residuals(neighbours.reshape(-1, free)).reshape(count, free, -1)
         slopes -= residuals[:, None]

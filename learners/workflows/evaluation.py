@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastsim.errors import InputError
+from fastsim.progress import say
 from fastsim.recipes.prior import Prior
 from fastsim.store.dataset import Dataset
 from learners.data.loader import DEFAULT_MEMORY, DataSource, Split, as_dataset
@@ -16,7 +17,7 @@ from learners.model import Model
 from learners.parts import Prediction, point_estimate
 from learners.posterior import Posterior
 from learners.registry import inference_for
-from learners.workflows.unseen import repeated_rows, training_data, unseen_split
+from learners.workflows.unseen import repeated_rows, shares_input_files, training_data, unseen_split
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -193,6 +194,8 @@ def evaluate(
         data, rows = as_dataset(data), None
         model.check_fits(data, fresh_noise)
         split = unseen_split(model, data)
+    if shares_input_files(model, data) and model.encoder.scoring_caveat:
+        say(model.encoder.scoring_caveat)
     rows_each = sightlines or model.encoder.scored_rows(data)
     model.encoder.check_rows(rows_each)
     if rows_each > data.group_size:

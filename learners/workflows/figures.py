@@ -13,7 +13,7 @@ from learners.workflows.evaluation import LEVELS, Scores
 
 _POINTS_OF_EACH = 300  # model, where a panel has several
 _LONGEST_TITLE = 100
-_ABOVE_THE_PANEL: dict = {"loc": "lower left", "bbox_to_anchor": (0, 1), "frameon": False, "borderaxespad": 0}
+_ABOVE_THE_PANEL: dict = {"loc": "lower right", "bbox_to_anchor": (1, 1), "frameon": False, "borderaxespad": 0}
 
 
 def _against_truth(axes: Sequence[Axes], by_model: Mapping[str, Scores]) -> None:
@@ -22,7 +22,7 @@ def _against_truth(axes: Sequence[Axes], by_model: Mapping[str, Scores]) -> None
     for i, (name, panel) in enumerate(zip(first.parameter_names, axes, strict=False)):
         for model, scores in by_model.items():
             r2 = "" if np.isnan(scores.r2[i]) else f"$R^2$ = {scores.r2[i]:.3f}, "
-            text = f"{model} {r2}RMSE = {scores.rmse[i]:.3f}"
+            text = f"{model} {r2}RMSE = {scores.rmse[i]:.1%}"
             panel.plot(scores.truth[shown, i], scores.estimate[shown, i], ".", markersize=2.5, alpha=0.6, label=text)
         panel.axline((first.truth[0, i],) * 2, slope=1, color="black", linewidth=0.8)
         panel.set(xlabel=f"true {first.prior.label(name)}", ylabel=f"inferred {first.prior.label(name)}")

@@ -25,16 +25,22 @@ def training_data(model: Model, cure: str) -> Dataset:
     raise InputError(f"the model's dataset is no longer at {trained['path']}; {cure}")
 
 
+def shares_input_files(model: Model, data: Dataset) -> bool:
+    return bool(set(model.card["data"]["input_digest"].split()) & set(data.manifest.input_digest.split()))
+
+
 def unseen_split(model: Model, data: Dataset) -> Split:
     """All rows of another dataset, unless some share parameters, noise or skewers with the training rows."""
     trained, ours, theirs = model.card["data"], model.recipe, data.recipe
     same_rule = (ours.held_out_every, ours.rows_per_group) == (theirs.held_out_every, theirs.rows_per_group)
     from_table = bool(trained["table"] or data.manifest.table)
+    if data.manifest.code_digest != trained.get("code_digest", ""):
+        say(f"{data.path} was made with another function than the model's training set.")
     if data.manifest.identity == trained["identity"]:
         cause = "is the model's training set"
     elif data.seed == trained["seed"] and (theirs.is_random or not from_table):
         cause, same_rule = f"has the seed of the training set, {data.seed}", same_rule and not from_table
-    elif set(trained["input_digest"].split()) & set(data.manifest.input_digest.split()):
+    elif shares_input_files(model, data):
         cause, same_rule = "uses the input files of the training set", ours.held_out_every == theirs.held_out_every
     else:
         return "all"
@@ -50,27 +56,32 @@ def unseen_split(model: Model, data: Dataset) -> Split:
 def repeated_rows(model: Model, data: Dataset, split: Split, rows: int | None) -> np.ndarray | None:
     """For each row of the split, in order, whether it repeats a training row; None where none can.
 
-    Without noise a row is its parameters, and a table can bring back any.
+    Without noise a row is its parameters, and a table can bring back any. Another file of signals can bring back
+    any signal.
     """
     trained = model.card["data"]
-    if data.recipe.is_random or not (trained["table"] or data.manifest.table):
+    names = model.parameter_names
+    if (looked_up := data.recipe.looked_up_names()) and data.manifest.input_digest != trained["input_digest"]:
+        names = [name for name in names if name in looked_up]
+    elif data.recipe.is_random or not (trained["table"] or data.manifest.table):
         return None
     from scipy.spatial import KDTree
 
     is_own = data.manifest.identity == trained["identity"]
-    source = data if is_own else training_data(model, "put it back, since a table's rows without noise may repeat its")
-    reach = min(_SAME_PLACE, _SHARE_OF_SPACING * trained["rows"] ** (-1 / len(model.parameter_names)))
+    source = data if is_own else training_data(model, "put it back, since these rows may repeat its")
+    reach = min(_SAME_PLACE, _SHARE_OF_SPACING * trained["rows"] ** (-1 / len(names)))
+    columns = [model.parameter_names.index(name) for name in names]
     repeats = [np.zeros(0, bool)]
     for block in Loader(data, "params", split=split, shuffle=False, batch_rows=_BLOCK_ROWS, rows=rows):
-        places = model.prior.scaled_free(block["params"])
+        places = model.prior.scaled_free(block["params"])[:, columns]
         repeats.append(np.zeros(len(places), bool))
         for seen in Loader(source, "params", shuffle=False, batch_rows=_BLOCK_ROWS, rows=trained["rows"]):
-            tree = KDTree(model.prior.scaled_free(seen["params"]))
+            tree = KDTree(np.unique(model.prior.scaled_free(seen["params"])[:, columns], axis=0))
             repeats[-1] |= np.isfinite(tree.query(places, p=np.inf, distance_upper_bound=reach)[0])
     is_repeat = np.concatenate(repeats)
     if not is_repeat.any():
         return None
     if is_repeat.all():
-        raise InputError(f"{data.path} repeats the model's training rows, without noise; score other values")
+        raise InputError(f"{data.path} repeats the model's training rows; score other values")
     say(f"{data.path}: {is_repeat.sum():,} of {len(is_repeat):,} rows repeat training rows, and are not scored.")
     return is_repeat

@@ -24,7 +24,7 @@ def test_a_saved_chain_loads_and_is_drawn(global_data, tmp_path):
     loaded = learners.load_chain(tmp_path)
     assert loaded.as_dict() == chain.as_dict() and loaded.recipe == chain.recipe
     np.testing.assert_array_equal(loaded.to_dataframe()["T_z0"], chain.samples[:, 2])
-    assert r"$z_{0,T}$" in [axes.get_xlabel() for axes in learners.plot_corner(loaded).axes]
+    assert r"$z_{0,T}$" in [axes.get_xlabel().split("\n")[0] for axes in learners.plot_corner(loaded).axes]
     assert learners.plot_signal(loaded, tmp_path / "signal.pdf").axes and (tmp_path / "signal.pdf").exists()
     with pytest.raises(fastsim.InputError, match="not written by learners sample"):
         learners.load_chain(global_data.path / "dataset.h5")
@@ -35,7 +35,6 @@ def test_features_are_what_the_learner_answers(global_data, global_model, built_
     for model, observed in (global_model, global_data["spectrum"][:3]), (forest_model, sightlines):
         scaled = model.learner.predict(model.features(observed)).mean()
         np.testing.assert_allclose(model.prior.unscaled(scaled), model.predict(observed))
-    assert forest_model.features(sightlines).shape[:2] == (3, 10)
 
 
 @pytest.mark.parametrize(

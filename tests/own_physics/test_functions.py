@@ -59,6 +59,13 @@ def test_a_signal_goes_from_generate_to_sample(tmp_path, settings):
     assert refused.returncode == 2 and "--set signal=FILE.py:function" in refused.stderr
     assert not (tmp_path / "loaded").exists(), "stored data ran code"
 
+    assert "has not checked" in answer["note"]
+    model, mhz = learners.load(tmp_path / "m"), data["frequency_mhz"]
+    sky_k = data["spectrum"][5] - data["signal"][5]
+    others = sky_k + trough({"depth_k": np.array([0, -0.2, 0.8]), "centre_mhz": np.full(3, 80)}, mhz)
+    assert all("from the nearest training signals" in reason for reason in model.check(others))
+    assert not any(model.check(fastsim.generate("global", tmp_path / "e", 9000, seed=1, settings=settings)["spectrum"]))
+
     chain = learners.sample(tmp_path / "m", data["spectrum"][5], settings={"signal": trough}, samples=300)
     pulls = (chain.samples.mean(axis=0) - data["params"][5]) / chain.samples.std(axis=0)
     assert chain.parameter_names == data.parameter_names and np.abs(pulls).max() < 4
@@ -85,6 +92,18 @@ def test_a_foreground_sets_the_noise_and_is_inferred(tmp_path):
     assert noise.std() == pytest.approx((width_hz * 100 * 3600) ** -0.5, rel=0.01)
     scores = learners.evaluate(learners.fit(data, tmp_path / "m", settings={"steps": 300, "width": 48}))
     assert scores.to_dataframe().loc[["level_k", "index"], "r2"].min() > 0.95
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_foreground_of_either_precision_is_sampled(tmp_path, dtype):
+    def power_law(params, frequency_mhz):
+        return (params["level_k"][:, None] * (frequency_mhz / 80) ** -params["index"][:, None]).astype(dtype)
+
+    settings = {"signal": "trough", "foreground": power_law, "priors.level_k": [1500, 2500], "priors.index": [2.4, 2.6]}
+    data = fastsim.generate("global", tmp_path, 3, settings=settings | SMALL)
+    for truth, spectrum in zip(data["params"][:], data["spectrum"][:], strict=True):
+        chain = learners.sample("global", spectrum, settings=settings | SMALL, samples=300, max_seconds=20)
+        assert chain.converged and np.abs((chain.samples.mean(axis=0) - truth) / chain.samples.std(axis=0)).max() < 4
 
 
 def test_workers_make_the_same_rows_and_a_slurm_task_names_the_function(tmp_path, settings):
@@ -116,6 +135,8 @@ def test_a_recipe_file_finds_the_function_beside_it(tmp_path, settings):
         (lambda p, f: np.where(f > 100, np.nan, trough(p, f)), "returned nan at 101.1.* MHz for depth_k = "),
         (lambda p, f: 1000 * trough(p, f), "looks like mK"),
         (lambda p, f: trough(p, f) * units.m, "is in m, which cannot be converted to K"),
+        (lambda p, f: trough(p, f) * np.random.default_rng().normal(1, 0.02), "other values at each call"),
+        ("mine.py:Path", "is a class"),
         ("missing.py:trough", "missing.py"),
         ("mine.py:peak", "has no function peak"),
     ],
@@ -127,9 +148,12 @@ def test_a_faulty_function_is_named_before_anything_is_written(tmp_path, setting
     assert not (tmp_path / "d" / "shards").exists()
 
 
-def test_a_parameter_that_does_nothing_is_named(tmp_path, settings, capsys):
-    fastsim.generate("global", tmp_path / "d", 10, settings=settings | {"priors.J_zO": [10, 20]})
-    assert "Nothing seems to depend on J_zO" in capsys.readouterr().err
+def test_what_does_nothing_is_named(tmp_path, settings, capsys):
+    fastsim.generate(
+        "global", tmp_path / "d", 10, settings=settings | {"priors.J_zO": [1e-4, 20], "ionised_height": 0.5}
+    )
+    said = capsys.readouterr().err
+    assert "Nothing seems to depend on J_zO" in said and "a small J_zO" in said and ": ionised_height." in said
 
 
 def test_a_quantity_in_millikelvin_is_converted(tmp_path, settings):

@@ -54,6 +54,28 @@ def test_files_and_arrays_give_the_same_rows(tmp_path):
     assert fastsim.sightline_gas(arrays, 10, settings={"igm.source": gases}).parameters == gases[1].parameters
 
 
+def test_gas_between_the_models_gets_a_temperature_between_theirs(tmp_path, capsys):
+    def warmed(values, seed):
+        where = {"cell_kms": 19.5, "redshift": 6}
+        return [fastsim.Gas(*toy_gas(300, 256, 10**v, 0.9, seed), **where, parameters={"log_t": v}) for v in values]
+
+    settings = BRIGHT | {"instrument": "ideal", "igm.source": warmed(np.linspace(1, 2, 12), 0)}
+    data = fastsim.generate("forest", tmp_path / "d", 3000, settings=settings)
+    model = learners.fit(data, tmp_path / "m", settings=QUICK["ideal"])
+    learners.evaluate(model)
+    assert "other skewers of the same models" in capsys.readouterr().err
+    new = fastsim.generate("forest", tmp_path / "e", 10, seed=1, settings=settings | {"igm.source": warmed([1.5], 1)})
+    values = learners.answer_files(model, [new.path])[0].values
+    for end in "low95", "high95":
+        assert values["neutral_temperature_k"][end] == pytest.approx(0.97 * 10 ** values["log_t"][end], rel=0.02)
+
+
+def test_a_small_parameter_outside_its_prior_is_refused(tmp_path):
+    gas = fastsim.Gas(*toy_gas(60, 256), cell_kms=19.5, redshift=6, parameters={"sigma": 5e-4})
+    with pytest.raises(fastsim.InputError, match=r"sigma is 0\.0005, outside"):
+        fastsim.generate("forest", tmp_path, 20, settings={"igm.source": [gas], "priors.sigma": [1e-6, 1e-5]})
+
+
 def test_a_missing_parameter_is_named(tmp_path):
     gases = [*models(1, ["warmth", "zeta"]), *models(1, ["warmth"])]
     with pytest.raises(fastsim.InputError, match=r"igm.source\[1\]: the attribute zeta is missing"):

@@ -37,6 +37,7 @@ def test_rows_hold_the_signal_of_their_parameters_and_a_model_learns_them(tmp_pa
     model = learners.fit(data, tmp_path / "m", settings={"steps": 400, "width": 48})
     assert learners.evaluate(model).r2[:2].min() > 0.9
     assert model.predict(data["spectrum"][7])[..., 0] == pytest.approx(data["params"][7, 0], abs=0.06)
+    assert not any(model.check(data["spectrum"]))
     with pytest.raises(fastsim.InputError, match="function"):
         learners.sample(model, data["spectrum"][7])
 
@@ -49,6 +50,37 @@ def test_no_signal_is_on_both_sides_whatever_the_seed(tmp_path, library):
         assert not trained & tested and len(trained | tested) == 1500
     model = learners.fit(first, tmp_path / "m", "xgboost", rows=500)
     assert learners.evaluate(model, second).observations == second["held_out"][:].sum()
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_training_signals_in_another_file_are_not_scored(tmp_path, library, seed):
+    first = generated(tmp_path / "a", library, 3000)
+    model = learners.fit(first, tmp_path / "m", "gp", settings={"centres": 50})
+    some = np.random.default_rng(1).permutation(1500)[:700]
+    subset = {name: values if name == "redshift" else values[some] for name, values in library.items()}
+    scores = learners.evaluate(model, generated(tmp_path / "b", subset, seed=seed))
+    trained = first["params"][:, 0][first["held_out"][:] == 0]
+    assert scores.observations == 70 and np.abs(scores.truth[:, :1] - trained).min() > 1e-12
+
+
+def test_a_matrix_of_parameters_with_a_name_like_an_axis(tmp_path, library):
+    matrix = np.c_[library["depth"], library["centre_z"]]
+    given = {"z": REDSHIFT, "signal_mK": library["signal_mK"], "params": matrix}
+    with pytest.raises(fastsim.InputError, match="'params' does not name its parameters"):
+        generated(tmp_path / "a", given)
+    data = generated(tmp_path / "a", given | {"names": ["depth", "nu_min"]}, 50)
+    apart = generated(
+        tmp_path / "b",
+        {"z": REDSHIFT, "signal_mK": given["signal_mK"], "depth": matrix[:, 0], "nu_min": matrix[:, 1]},
+        50,
+    )
+    assert data.parameter_names[1] == "nu_min" and same_rows(data, apart)
+    assert same_rows(data, generated(tmp_path / "c", library, 50))
+
+
+def test_a_signal_that_stops_short_does_not_ring(tmp_path, library):
+    library["signal_mK"][:, REDSHIFT < 17] = 0
+    assert generated(tmp_path, library, 100, channels=1000)["signal"][:].max() < 1e-6
 
 
 def test_hdf5_with_a_table_of_parameters_gives_the_same_rows(tmp_path, library):

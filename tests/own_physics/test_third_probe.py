@@ -49,8 +49,8 @@ def data(tmp_path, monkeypatch):
 
 def test_it_is_generated_plotted_fitted_and_evaluated(tmp_path, data):
     assert fastsim.verify(data.path) and fastsim.open(data.path).recipe.noise_jy == 0.04
-    (axes,) = fastsim.plot(data).axes
-    np.testing.assert_array_equal(axes.lines[0].get_ydata(), data["flux"][0])
+    axes, _ = fastsim.plot(data).axes
+    assert axes.lines[0].get_ydata().tolist() in data["flux"][:].tolist()
     learners.fit(data, tmp_path / "m", settings={"steps": 600, "width": 48})
     model, scores = learners.load(tmp_path / "m"), learners.evaluate(tmp_path / "m")
     assert scores.r2.min() > 0.97 and scores.to_dataframe()["coverage68"].between(0.58, 0.78).all()

@@ -58,6 +58,8 @@ def forest_contrasts(absorption: np.ndarray, errors: np.ndarray) -> np.ndarray:
     from fastsim.probes.forest.flattening_kernels import SLOPE_CHANNELS, fill_slopes
 
     absorption, errors = (np.require(array, np.float32, ["C", "W"]) for array in (absorption, errors))
+    if errors.shape not in (absorption.shape, (1, absorption.shape[1])):  # the kernel checks no index
+        raise ValueError(f"errors of shape {errors.shape} do not fit sightlines of shape {absorption.shape}")
     length = _OVERSAMPLING * fft.next_fast_len(absorption.shape[1] // SLOPE_CHANNELS, real=True)
     slopes = np.zeros((len(absorption), length), np.float32)
     fill_slopes(absorption, slopes)

@@ -13,7 +13,7 @@ from fastsim.probes.probe import Panel, Sample
 
 _SHOWN_QUANTILES = (0.05, 0.3, 0.55)  # of log_fx: hotter gas shows nothing
 _DRAWN_POWERS = 60
-_TITLED_PARAMETERS = 3
+_NAMES_IN_LINE = 2
 
 
 def _sightline(sample: Sample[ForestRecipe], quantile: float, axes: Axes) -> None:
@@ -22,9 +22,10 @@ def _sightline(sample: Sample[ForestRecipe], quantile: float, axes: Axes) -> Non
     for name, colour, label in ("noisy_absorption", "0.75", "observed"), ("absorption", "C0", "without noise"):
         if name in sample.rows:
             axes.plot(sample.axes["frequency_mhz"], 1 - sample.rows[name][row], colour, linewidth=0.5, label=label)
-    values = [f"{prior.symbol(name)} = {value:.2f}" for name, value in zip(prior.names, params[row], strict=True)]
+    values = [f"{prior.symbol(name)} = {value:.3g}" for name, value in zip(prior.names, params[row], strict=True)]
     axes.set(xlabel=FREQUENCY, ylabel="normalised flux $F$")
-    axes.set_title(", ".join(values[:_TITLED_PARAMETERS]), fontsize="medium")
+    lines = (", ".join(values[start : start + _NAMES_IN_LINE]) for start in range(0, len(values), _NAMES_IN_LINE))
+    axes.set_title("\n".join(lines), fontsize="medium")
     if quantile == _SHOWN_QUANTILES[0]:
         axes.legend(loc="lower right", fontsize="small")
 

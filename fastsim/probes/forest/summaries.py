@@ -77,6 +77,8 @@ class ForestSummaries:
         """k P(k), (rows, bands), and the moments, (rows, moments), of 1 - F, float32 (rows, channels)."""
         from fastsim.probes.forest.summary_kernels import fill_summaries
 
+        if absorption.shape[1] != self._channels:  # the kernel checks no index
+            raise ValueError(f"sightlines must have {self._channels} channels, not {absorption.shape[1]}")
         power = np.empty((len(absorption), len(self.k) if with_power else 0), np.float32)
         moments = np.empty((len(absorption), len(self.moment_names)), np.float32)
         fill_summaries(absorption, power_plan(self._channels, self._channel_mhz), SCALE_STEP, power, moments)

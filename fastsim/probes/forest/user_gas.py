@@ -169,7 +169,8 @@ class UserGas(GasSource):
     def _check_priors(self) -> None:
         for model in self.models:
             for (name, (low, high)), value in zip(self.recipe.priors.items(), model.params, strict=True):
-                if not low - _PRIOR_ROUNDING <= value <= high + _PRIOR_ROUNDING:
+                slack = _PRIOR_ROUNDING * (1 if name in IGM_PARAMETERS else abs(value))
+                if not low - slack <= value <= high + slack:
                     raise InputError(
                         f"{model.name}: {name} is {value:g}, outside [{low:g}, {high:g}]; widen priors.{name}"
                     )

@@ -12,6 +12,7 @@ from fastsim.recipes.functions import UserFunction
 # No model of the signal comes near this in most of its prior, so one that does is in mK.
 MOST_TYPICAL_SIGNAL_K = 10
 _TRIAL_ROWS = 16
+_SAME_RESULT = 1e-5  # of the peak: threads may add up in another order
 _TRIAL_BASES = 3  # places from which each parameter is moved, to see whether it matters
 
 
@@ -71,10 +72,16 @@ class SpectrumFunction:
     def tried(self, frequency_mhz: np.ndarray) -> float:
         """Raise InputError, before anything is written, for a fault that a few rows show. Returns the seconds a row."""
         places = self._trial_places(_TRIAL_ROWS)
-        peak_k = np.median(np.abs(self._spectra(places, frequency_mhz)).max(axis=1))
+        first = self._spectra(places, frequency_mhz)
+        peak_k = np.median(np.abs(first).max(axis=1))
         started = time.perf_counter()  # a first call may load an emulator
         result = self._result(self._prior.all_parameters(places), frequency_mhz)
         seconds = (time.perf_counter() - started) / _TRIAL_ROWS
+        if not np.allclose(self._in_kelvin(result, first.shape), first, rtol=0, atol=_SAME_RESULT * peak_k):
+            raise InputError(
+                f"{self.name} gives other values at each call, and a row must follow from its parameters alone; "
+                "turn off its dropout or noise, or make its seed a parameter"
+            )
         if self._is_signal and peak_k > MOST_TYPICAL_SIGNAL_K and unit_of_array(result) is None:
             raise InputError(
                 f"{self.name} typically reaches {peak_k:.3g}, which looks like mK; return K, or an astropy Quantity"

@@ -22,10 +22,10 @@ def _signal_spread(sample: Sample[GlobalRecipe], axes: Axes) -> None:
     frequency_mhz, signal_mk = sample.axes["frequency_mhz"], 1e3 * sample.rows["signal"]
     for share, opacity in _SHADES.items():
         low, high = np.percentile(signal_mk, [50 - share / 2, 50 + share / 2], axis=0)
-        axes.fill_between(frequency_mhz, low, high, color="C0", alpha=opacity, linewidth=0, label=f"{share}% of rows")
+        axes.fill_between(frequency_mhz, low, high, color="C0", alpha=opacity, linewidth=0, label=f"{share}%")
     axes.plot(frequency_mhz, np.median(signal_mk, axis=0), color="black", label="median")
     axes.set(xlabel=FREQUENCY, ylabel=SIGNAL)
-    axes.legend(frameon=False)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, borderaxespad=0, columnspacing=1)
 
 
 def _spectra(sample: Sample[GlobalRecipe], axes: Axes) -> None:

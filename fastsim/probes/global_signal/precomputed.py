@@ -11,7 +11,7 @@ import numpy as np
 from fastsim.cache import build_once, shared_array
 from fastsim.errors import InputError
 from fastsim.names import known_name
-from fastsim.observations.columns import Column, Table, listed, only_column, without
+from fastsim.observations.columns import Column, Table, array_column, listed, only_column, without
 from fastsim.observations.files import naming, read_table
 from fastsim.observations.frequencies import axis_columns, frequency_mhz
 from fastsim.observations.units import converted, without_brackets
@@ -20,7 +20,8 @@ from fastsim.probes.global_signal.recipe import GlobalRecipe
 from fastsim.progress import say
 from fastsim.recipes import designs
 
-_SPLIT_SEED = 0  # not the dataset's, so that a line is on the same side in every dataset that is made from the file
+_ROUNDING = 1e-6  # of a parameter that was saved in float32
+_RINGING = 0.01  # of a signal's peak; a spline overshoots a jump by a tenth of it
 _BLOCK_LINES = 1024
 _BAND_ROUNDING_MHZ = 1e-3
 _LAYOUT = "it needs the frequencies or redshifts, the signals as (lines, channels), and a list for each parameter"
@@ -28,8 +29,6 @@ _LAYOUT = "it needs the frequencies or redshifts, the signals as (lines, channel
 
 def _signals_k(column: Column, values: np.ndarray, channels: int) -> np.ndarray:
     values = values if values.shape[1] == channels else values.T
-    if values.shape[1] != channels:
-        raise ValueError(f"{column.name!r} has shape {values.shape}, and there are {channels} channels")
     if not (is_finite := np.isfinite(values).all(axis=1)).all():
         raise ValueError(f"{column.name!r} is not finite in line {is_finite.argmin()}")
     if column.unit:
@@ -39,23 +38,46 @@ def _signals_k(column: Column, values: np.ndarray, channels: int) -> np.ndarray:
     return values
 
 
+def _parameter_columns(table: Table, matrix: Column, lines: int) -> list[Column]:
+    """Those of an array of (lines, parameters), which a list of text must name."""
+    values = matrix.read()
+    values = values if len(values) == lines else values.T
+    if not (names := next((c.labels for c in table.columns if len(c.labels) == values.shape[1]), None)):
+        raise ValueError(f"{matrix.name!r} does not name its parameters; add a list of names, or save each on its own")
+    return [array_column(name, column) for name, column in zip(names, values.T, strict=True)]
+
+
 def _contents(table: Table) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """The frequencies in MHz, the signals in K, (lines, channels), and each parameter's values, (lines,)."""
-    axis = axis_columns(table.columns)
-    arrays = {id(column): column.read() for column in table.columns if not column.labels}
-    signals = only_column([c for c in table.columns if not c.labels and arrays[id(c)].ndim == 2], "the signals")
-    # A parameter may have a name like that of an axis, such as z or nu_min. It has a value for each line.
-    axis = [column for column in axis if signals and len(arrays[id(column)]) == arrays[id(signals)].shape[1]] or axis
-    if not (axis and signals):
+    shapes = {column: column.read().shape for column in table.columns if not column.labels}
+    matrices = [column for column, shape in shapes.items() if len(shape) == 2]
+    # A parameter may have a name like that of an axis, such as nu_min. It has a value for each line.
+    widths = [{shapes[matrix][side] for matrix in matrices} for side in (1, 0)]
+    candidates = (axis_columns([c for c, shape in shapes.items() if len(shape) == 1 and shape[0] in w]) for w in widths)
+    if not (axis := next(filter(None, candidates), None)):
         raise ValueError(f"{_LAYOUT}; it has {listed(table.columns)}")
-    mhz = frequency_mhz(axis[0], arrays[id(axis[0])])
-    signals_k = _signals_k(signals, arrays[id(signals)], len(mhz))
-    others = [column for column in without(table.columns, axis, [signals]) if not column.labels]
-    if misfits := [column for column in others if arrays[id(column)].shape != (len(signals_k),)]:
+    signals = only_column([matrix for matrix in matrices if shapes[axis[0]][0] in shapes[matrix]], "the signals")
+    assert signals
+    mhz = frequency_mhz(axis[0], axis[0].read())
+    signals_k = _signals_k(signals, signals.read(), len(mhz))
+    others = without(list(shapes), axis, matrices)
+    for matrix in without(matrices, [signals]):
+        others += _parameter_columns(table, matrix, len(signals_k))
+    if misfits := [column for column in others if column.read().shape != (len(signals_k),)]:
         raise ValueError(f"{listed(misfits)} must have one value for each of the {len(signals_k):,} signals")
     if not others or len(set(mhz)) < max(len(mhz), 2):
         raise ValueError(_LAYOUT if not others else "it needs two or more frequencies, each once")
     return mhz, signals_k, {without_brackets(column.heading): table.whole(column) for column in others}
+
+
+def _interpolated(mhz: np.ndarray, signals_k: np.ndarray, wanted_mhz: np.ndarray) -> np.ndarray:
+    """A spline is far the more exact for a smooth signal, but rings at a jump, where Akima's curve does not."""
+    from scipy.interpolate import Akima1DInterpolator, CubicSpline
+
+    spline = CubicSpline(mhz, signals_k, axis=1)(wanted_mhz)
+    akima = Akima1DInterpolator(mhz, signals_k, axis=1, method="makima")(wanted_mhz.clip(mhz[0], mhz[-1]))
+    rings = np.abs(spline - akima).max(axis=1) > _RINGING * np.abs(signals_k).max(axis=1)
+    return np.where(rings[:, None], akima, spline)
 
 
 class PrecomputedSignals:
@@ -106,8 +128,10 @@ class PrecomputedSignals:
     def _split(self) -> tuple[np.ndarray, np.ndarray]:
         """The lines inside the priors that train, and those that test, each in an order that covers the prior early."""
         low, high = np.array([self.recipe.priors[name] for name in self.recipe.own_parameters()]).T
-        is_inside = ((self._params >= low) & (self._params <= high)).all(axis=1)
-        is_held = designs.held_out(_SPLIT_SEED, designs.distinct_numbers(self._params), self._every)
+        is_inside = np.isclose(self._params, self._params.clip(low, high), rtol=_ROUNDING, atol=0).all(axis=1)
+        # By its values, so that a line is on the same side in every dataset and in every file that holds it.
+        words = (hashlib.blake2b(line.tobytes(), digest_size=8).digest() for line in self._params)
+        is_held = np.array([int.from_bytes(word) % self._every == 0 for word in words])
         order = np.argsort(designs.random_words(self._seed, "lines", 0, len(is_held), 1)[:, 0], kind="stable")
         training, held = (order[(is_inside & side)[order]] for side in (~is_held, is_held))
         if not (len(training) and len(held)):
@@ -128,8 +152,6 @@ class PrecomputedSignals:
         return dict(zip(self.recipe.own_parameters(), self._params[self._lines_of(rows)].T, strict=True))
 
     def _on_channels(self) -> np.ndarray:
-        from scipy.interpolate import CubicSpline
-
         with naming(self._name):
             mhz, signals_k, columns = _contents(read_table(self._source))
             if self._digest(mhz, signals_k, columns) != self.digest:
@@ -137,7 +159,7 @@ class PrecomputedSignals:
         order, result = np.argsort(mhz), np.empty((len(signals_k), len(self._wanted_mhz)), np.float32)
         for start in range(0, len(result), _BLOCK_LINES):
             block = slice(start, start + _BLOCK_LINES)
-            result[block] = CubicSpline(mhz[order], signals_k[block][:, order], axis=1)(self._wanted_mhz)
+            result[block] = _interpolated(mhz[order], signals_k[block][:, order], self._wanted_mhz)
         return result
 
     def _unpacked(self, scratch: Path) -> tuple[Path, Callable[[], np.ndarray]]:

@@ -148,6 +148,15 @@ class GlobalRecipe(Recipe):
         """Whether the signals are a user's file or arrays."""
         return "signal" in self.own_inputs() and "signal" not in self.function_keys()
 
+    def looked_up_names(self) -> list[str]:
+        return list(self.own_parameters()) if self.has_precomputed_signals else []
+
+    def unused_keys(self) -> list[str]:
+        """Those that were set, though this signal or foreground has no use for them."""
+        keys = ["lyman_alpha_height", "heating_height_k", "ionised_height"] * (self.signal != "tanh")
+        keys += ["foreground_order"] * (self.foreground != "log-polynomial")
+        return [key for key in keys if getattr(self, key) != GlobalRecipe.model_fields[key].default]
+
     def signal_parameters(self) -> dict[str, Parameter]:
         """Those of a built-in signal."""
         return {"tanh": TANH_PARAMETERS, "trough": _TROUGH_PARAMETERS}.get(self.signal, {})

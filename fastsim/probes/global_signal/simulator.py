@@ -9,6 +9,7 @@ from fastsim.probes.global_signal.precomputed import PrecomputedSignals
 from fastsim.probes.global_signal.recipe import GlobalRecipe
 from fastsim.probes.global_signal.sky import SkyModel
 from fastsim.probes.simulator import Array, Axis, Rows, Simulator
+from fastsim.progress import say
 
 # float32 rounds by up to 6e-8, which must stay under a tenth of the noise.
 _LEAST_FLOAT32_NOISE = 6e-7
@@ -24,6 +25,8 @@ class GlobalSimulator(Simulator):
             recipe, self.input_digest = self._precomputed.recipe, self._precomputed.digest
             self.scratch_bytes, self.memory_bytes = self._precomputed.scratch_bytes, self._precomputed.memory_bytes
         super().__init__(recipe, seed)
+        if unused := recipe.unused_keys():
+            say(f"Not used with this signal and foreground: {', '.join(unused)}.")
         self.model = SkyModel(recipe)
         self.axes = {"frequency_mhz": Axis(self.model.frequency_mhz, "MHz")}
         spectrum_dtype = "float32" if self.model.noise_fraction >= _LEAST_FLOAT32_NOISE else "float64"

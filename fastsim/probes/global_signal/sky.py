@@ -15,6 +15,8 @@ from fastsim.progress import say
 if TYPE_CHECKING:
     from fastsim.probes.global_signal.model import Band
 
+_WIDE_RATIO = 1000  # of the ends of a prior that was more likely meant to be uniform in the logarithm
+
 
 class SkyModel:
     """`params` are float64 rows of every parameter of the recipe, and spectra are (rows, channels) in K.
@@ -71,6 +73,9 @@ class SkyModel:
         in_use = {name for function in self.functions.values() for name in function.names_in_use(self.frequency_mhz)}
         if idle := [name for name in self.prior.free_names if name in own and name not in in_use]:
             say(f"Nothing seems to depend on {', '.join(idle)} in priors; check the spelling.")
+        ranges = self.prior.ranges
+        if wide := [name for name in own if 0 < _WIDE_RATIO * ranges[name][0] <= ranges[name][1]]:
+            say(f"Priors are uniform, so hardly any row has a small {' or '.join(wide)}; consider its logarithm.")
         return seconds
 
     def thinned(self, step: int) -> Self:

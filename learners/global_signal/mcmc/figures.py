@@ -1,11 +1,24 @@
 """Figures of a chain."""
 
+import numpy as np
+
 from fastsim.figures import FREQUENCY, SIGNAL, Figure, FigurePath, finished
 from learners.global_signal.figures import draw_fit
 from learners.global_signal.mcmc.chain import Chain
 
+_LEAST_PLAIN_SPREAD = 1e-3  # of the value
 _DRAWN_SAMPLES = 20_000
 _PANEL_INCHES, _MARGIN_INCHES = 1.5, 1.3
+
+
+def _readable(draws: np.ndarray, label: str) -> tuple[np.ndarray, str]:
+    """Draws whose ticks would need many digits become offsets from a round value, which the label states."""
+    mean, spread = draws.mean(), draws.std()
+    if not 0 < spread < _LEAST_PLAIN_SPREAD * abs(mean):
+        return draws, label
+    power = int(np.floor(np.log10(spread)))
+    centre = round(mean, -power)
+    return (draws - centre) / 10.0**power, f"{label}\n${centre:.12g} + 10^{{{power}}}\\times$"
 
 
 def plot_corner(chain: Chain, path: FigurePath = None) -> Figure:
@@ -29,12 +42,13 @@ def plot_corner(chain: Chain, path: FigurePath = None) -> Figure:
     """
     import corner
 
-    labels = [chain.recipe.prior.label(name) for name in chain.parameter_names]
+    drawn = chain.samples[:: max(1, len(chain.samples) // _DRAWN_SAMPLES)]
+    columns, labels = zip(*map(_readable, drawn.T, map(chain.recipe.prior.label, chain.parameter_names)), strict=True)
     figure = Figure(figsize=(2 + _PANEL_INCHES * len(labels),) * 2)
     corner.corner(
-        chain.samples[:: max(1, len(chain.samples) // _DRAWN_SAMPLES)],
+        np.stack(columns, axis=1),
         labels=labels,
-        label_kwargs={"fontsize": "x-large"},
+        label_kwargs={"fontsize": "large"},
         fig=figure,
         levels=(0.68, 0.95),
         smooth=0.7,
