@@ -82,17 +82,32 @@ def trough(params, frequency_mhz):
     return -params["depth_k"][:, None] * np.exp(-0.5 * offset**2)
 
 
+# As wide as the networks that emulate the global signal.
+LAYERS = [
+    np.random.default_rng(0).normal(0, 0.03, shape).astype("f4") for shape in itertools.pairwise([2, *[300] * 4, 1024])
+]
+
+
+def emulator(params, frequency_mhz):
+    values = np.c_[params["depth_k"], params["centre_mhz"] / 100].astype(np.float32)
+    for weights in LAYERS[:-1]:
+        values = np.maximum(values @ weights, 0)
+    return values @ LAYERS[-1]
+
+
 @pytest.mark.parametrize("arrays", ["signal", "signal,spectrum"])
-def test_a_users_signal_against_their_function_and_a_plain_write(race, timed, tmp_path, arrays):
-    rows, block, turn = 100_000 if timed else 1000, 100, itertools.count()
-    settings = {"signal": trough, "priors.depth_k": [0, 0.6], "priors.centre_mhz": [70, 90], "arrays": arrays}
+@pytest.mark.parametrize(("function", "block"), [(trough, 20), (emulator, 500)], ids=["trough", "emulator"])
+def test_a_users_signal_against_it_and_a_plain_write(race, timed, tmp_path, function, block, arrays):
+    """The baseline calls the function on the `block` of rows that suits it best."""
+    rows, turn = 100_000 if timed else 1000, itertools.count()
+    settings = {"signal": function, "priors.depth_k": [0, 0.6], "priors.centre_mhz": [70, 90], "arrays": arrays}
     params = {"depth_k": np.linspace(0, 0.6, block), "centre_mhz": np.linspace(70, 90, block)}
     frequency_mhz = np.linspace(20, 220, 1024)
 
     def plainly():
         with (tmp_path / f"{next(turn)}.bin").open("wb") as file:
-            for _ in range(rows // block):  # blocks that stay in the CPU's cache, where the function is fastest
-                signal = trough(params, frequency_mhz).astype(np.float32)
+            for _ in range(rows // block):
+                signal = function(params, frequency_mhz).astype(np.float32)
                 for _ in arrays.split(","):
                     file.write(signal)
             os.fsync(file.fileno())
@@ -100,5 +115,5 @@ def test_a_users_signal_against_their_function_and_a_plain_write(race, timed, tm
     def ours():
         return fastsim.generate("global", tmp_path / str(next(turn)), rows, settings=settings, workers=1, quiet=True)
 
-    assert len(race(ours, plainly, rounds=3)) == rows
+    assert len(race(ours, plainly, rounds=5)) == rows
     shutil.rmtree(tmp_path)

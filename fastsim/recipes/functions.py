@@ -9,7 +9,7 @@ import sys
 import textwrap
 import traceback
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from types import ModuleType
 
@@ -22,6 +22,7 @@ Function = Callable[[Mapping[str, np.ndarray], np.ndarray], object]
 
 ARRAYS = "<arrays from Python>"
 _FUNCTION_NAME = re.compile(r"(.+\.py):([^\W\d][\w.]*)", re.DOTALL)
+_LARGE_BLOCK_BYTES = 2**24
 _being_loaded: set[Path] = set()
 
 
@@ -89,6 +90,15 @@ def _callable_digest(function: Function) -> str:
         return "no source"
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """glibc hands NumPy's temporary arrays back to the system after each call, until it has once freed a larger block.
+
+    Faulting them in again makes a plain NumPy function five times slower.
+    """
+    np.empty(_LARGE_BLOCK_BYTES, np.uint8)
+
+
 class UserFunction:
     """function(params, frequency_mhz), from FILE.py:function or from Python. Workers load a file for themselves."""
 
@@ -117,6 +127,7 @@ class UserFunction:
 
     def __call__(self, params: Mapping[str, np.ndarray], frequency_mhz: np.ndarray) -> object:
         """What it returns. It gets copies, which it may change."""
+        _keep_freed_memory()
         function, columns = self._loaded(), {name: np.array(values) for name, values in params.items()}
         try:
             return function(columns, frequency_mhz.copy())

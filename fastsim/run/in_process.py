@@ -1,4 +1,4 @@
-"""Running a job that would be over before a cluster had started."""
+"""Running a job that has one worker, or that would be over before a cluster had started."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
