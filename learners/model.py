@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastsim.errors import InputError
+from fastsim.memory import keep_freed_memory
 from fastsim.observations.units import plain_numbers
 from fastsim.store.dataset import Dataset
 from learners.data.loader import Loader, spanned_ranges
@@ -209,6 +210,7 @@ class Model:
         self, observations: ArrayLike, errors: ArrayLike | None, source_redshift: ArrayLike | None
     ) -> Iterator[tuple[Batch, int]]:
         """With the rows in an observation."""
+        keep_freed_memory()
         numbers = partial(plain_numbers, name="the observation", unit=self.encoder.observation_unit)
         given: Any = observations if hasattr(observations, "shape") else np.asarray(numbers(observations))
         shape, axes = tuple(given.shape), self.encoder.observation_axes

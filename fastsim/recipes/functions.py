@@ -9,20 +9,20 @@ import sys
 import textwrap
 import traceback
 from collections.abc import Callable, Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 
 import numpy as np
 
 from fastsim.errors import InputError
+from fastsim.memory import keep_freed_memory
 from fastsim.observations.text import read_text
 
 Function = Callable[[Mapping[str, np.ndarray], np.ndarray], object]
 
 ARRAYS = "<arrays from Python>"
 _FUNCTION_NAME = re.compile(r"(.+\.py):([^\W\d][\w.]*)", re.DOTALL)
-_LARGE_BLOCK_BYTES = 2**24
 _being_loaded: set[Path] = set()
 
 
@@ -90,15 +90,6 @@ def _callable_digest(function: Function) -> str:
         return "no source"
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """glibc hands NumPy's temporary arrays back to the system after each call, until it has once freed a larger block.
-
-    Faulting them in again makes a plain NumPy function five times slower.
-    """
-    np.empty(_LARGE_BLOCK_BYTES, np.uint8)
-
-
 class UserFunction:
     """function(params, frequency_mhz), from FILE.py:function or from Python. Workers load a file for themselves."""
 
@@ -127,7 +118,7 @@ class UserFunction:
 
     def __call__(self, params: Mapping[str, np.ndarray], frequency_mhz: np.ndarray) -> object:
         """What it returns. It gets copies, which it may change."""
-        _keep_freed_memory()
+        keep_freed_memory()
         function, columns = self._loaded(), {name: np.array(values) for name, values in params.items()}
         try:
             return function(columns, frequency_mhz.copy())

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 _CGROUP_ROOT, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
@@ -40,6 +38,8 @@ def available_cpus() -> int:
 
 def available_memory_bytes() -> int:
     """The least of the free memory, the cgroup limit and the SLURM allocation."""
+    import psutil
+
     limits = [psutil.virtual_memory().available, resource.getrlimit(resource.RLIMIT_RSS)[0]]
     limits += [number for name in ("memory.max", "memory.limit_in_bytes") for (number,) in _cgroup_numbers(name)]
     limits.append(_slurm_number("SLURM_MEM_PER_NODE") * 2**20)

@@ -24,7 +24,7 @@ class Likelihood:
     def __init__(self, sky: SkyModel, spectrum_k: np.ndarray) -> None:
         self.sky, self.prior = sky, sky.prior
         self.is_foreground = np.array([name in sky.foreground_only_names for name in self.prior.free_names])
-        self._is_float64 = np.isin(self.prior.free_names, sky.recipe.foreground_names())  # a user's may not be
+        self._is_float64 = self.is_foreground & ("foreground" not in sky.functions)  # a user's may not be
         self.noise_factor = 1.0  # over the noise of the recipe
         flagged, self.spectrum_k = np.isnan(spectrum_k), spectrum_k.astype(float)
         self.channels = flagged.shape[-1] - np.count_nonzero(flagged, axis=-1)
