@@ -18,7 +18,7 @@ def _readable(draws: np.ndarray, label: str) -> tuple[np.ndarray, str]:
         return draws, label
     power = int(np.floor(np.log10(spread)))
     centre = round(mean, -power)
-    return (draws - centre) / 10.0**power, f"{label}\n${centre:.12g} + 10^{{{power}}}\\times$"
+    return (draws - centre) / 10.0**power, f"{label}\n${-centre:+.12g}$\nin $10^{{{power}}}$"
 
 
 def plot_corner(chain: Chain, path: FigurePath = None) -> Figure:
@@ -54,7 +54,7 @@ def plot_corner(chain: Chain, path: FigurePath = None) -> Figure:
         smooth=0.7,
         plot_datapoints=False,
         max_n_ticks=3,
-        labelpad=0.25,
+        labelpad=0.1,
         quiet=True,
     )
     margin = _MARGIN_INCHES / figure.get_figwidth()
