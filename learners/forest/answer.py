@@ -76,8 +76,11 @@ def _checked_prediction(model: Model, name: str, campaign: Campaign) -> tuple[Ba
 def _temperature(grid: GasGrid, posterior: Posterior) -> dict[str, float]:
     """That of the neutral gas, as one of `Answer.values`."""
     (draws,) = posterior.sample(_DRAWS)
-    levels = np.quantile(grid.temperature_between_k(draws.clip(0, 1)), list(QUANTILES.values()))
-    kelvin = dict(zip(QUANTILES, levels.tolist(), strict=True))
+    places, levels = draws.clip(0, 1), np.array(list(QUANTILES.values()))
+    # With separate models of gas, an interval holds both the likely models and the gas between them.
+    at, between = (np.quantile(kelvin(places), levels) for kelvin in (grid.temperature_k, grid.temperature_between_k))
+    ends = np.select([levels < 0.5, levels > 0.5], [np.minimum(at, between), np.maximum(at, between)], at)
+    kelvin = dict(zip(QUANTILES, ends.tolist(), strict=True))
     return {"estimate": kelvin["median"]} | kelvin
 
 

@@ -66,8 +66,10 @@ def test_gas_between_the_models_gets_a_temperature_between_theirs(tmp_path, caps
     assert "other skewers of the same models" in capsys.readouterr().err
     new = fastsim.generate("forest", tmp_path / "e", 10, seed=1, settings=settings | {"igm.source": warmed([1.5], 1)})
     values = learners.answer_files(model, [new.path])[0].values
-    for end in "low95", "high95":
-        assert values["neutral_temperature_k"][end] == pytest.approx(0.97 * 10 ** values["log_t"][end], rel=0.02)
+    for level in 68, 95:
+        low, high = (0.97 * 10 ** values["log_t"][f"{end}{level}"] for end in ("low", "high"))
+        assert 0.88 < values["neutral_temperature_k"][f"low{level}"] / low < 1.015
+        assert 0.985 < values["neutral_temperature_k"][f"high{level}"] / high < 1.13
 
 
 def test_a_small_parameter_outside_its_prior_is_refused(tmp_path):

@@ -45,7 +45,7 @@ def test_a_users_function_runs_in_an_array(tmp_path, shell):
     options = {"settings": {"signal": f"{path}:slope", "priors.k": [1, 2], "channels": 32}, "shard_rows": 4096}
     wait_until_over(shell, fastsim.submit("global", tmp_path / "a", 8192, tasks=2, **options).finish_job)
     assert same_rows(fastsim.open(tmp_path / "a"), fastsim.generate("global", tmp_path / "b", 8192, **options))
-    with pytest.raises(fastsim.InputError, match=r"FILE\.py:function"):
+    with pytest.raises(fastsim.InputError, match="give it as a file"):
         fastsim.submit(
             "global", tmp_path / "c", 10, settings=options["settings"] | {"signal": lambda p, f: p["k"][:, None] / f}
         )
