@@ -51,7 +51,9 @@ def test_a_signal_goes_from_generate_to_sample(tmp_path, settings):
     fit = run("learners", "fit", data.path, "-o", tmp_path / "m", "--set", "steps=400", "--set", "width=48")
     assert fit.returncode == 0, fit.stderr
     assert learners.evaluate(tmp_path / "m").r2[:2].min() > 0.95
-    answer = json.loads(run("learners", "predict", tmp_path / "m", data.path, "--row", 5, "--json").stdout)
+    answer = json.loads(
+        run("learners", "predict", tmp_path / "m", data.path, "--row", 5, "--json", cwd=tmp_path).stdout
+    )
     assert answer["parameters"]["depth_k"]["estimate"] == pytest.approx(data["params"][5, 0], abs=0.05)
     assert run("fastsim", "plot", data.path, "-o", tmp_path / "d.png").returncode == 0
     assert run("fastsim", "verify", data.path).returncode == 0
