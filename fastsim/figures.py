@@ -4,6 +4,7 @@ import io
 import itertools
 import os
 from pathlib import Path
+from typing import Any
 
 import matplotlib.figure
 from matplotlib.axes import Axes
@@ -38,6 +39,11 @@ def panels(count: int, columns: int = 4, inches: float = 3.1) -> tuple[Figure, l
     rows = -(-count // columns)
     figure = Figure(figsize=(inches * columns, 0.95 * inches * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+
+
+def legend_above(axes: Axes, **options: Any) -> None:
+    """For a panel whose data may lie anywhere in it."""
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, borderaxespad=0, **options)
 
 
 def free_figure_path(wanted: Path) -> Path:

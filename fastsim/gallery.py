@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from fastsim.figures import Figure, FigurePath, finished, panels
+from fastsim.figures import Figure, FigurePath, finished, legend_above, panels
 from fastsim.probes.probe import Panel, Sample
 from fastsim.probes.registry import probe_named
 from fastsim.recipes.recipe import Recipe
@@ -36,7 +36,7 @@ def _draw_parameters(sample: Sample[Recipe], axes: Axes) -> None:
         for label, side in sides.items():
             axes.plot(*side.T, ".", label=label)
         axes.set(xlabel=prior.label(names[0]), ylabel=prior.label(names[1]))
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, borderaxespad=0)
+    legend_above(axes, ncols=2)
 
 
 def plot(data: Dataset, path: FigurePath = None) -> Figure:

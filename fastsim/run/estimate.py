@@ -79,14 +79,15 @@ def estimate(
     missing = missing_shards(job.folder, job.manifest)
     rows, disk_bytes = job.manifest.rows_in(missing), folder.disk_bytes(job, missing)
     workers, _ = choose_workers(job, workers, missing)
-    computing_s = core_seconds(job, missing) / min(workers or 1, available_cpus())
-    seconds = START_UP_S * bool(workers) + max(computing_s, disk_bytes / _disk_bytes_per_s(job.folder))
+    has_cluster = workers > 1
+    computing_s = core_seconds(job, missing) / min(workers, available_cpus())
+    seconds = START_UP_S * has_cluster + max(computing_s, disk_bytes / _disk_bytes_per_s(job.folder))
     return Cost(
         rows=rows,
         shards=len(missing),
-        workers=workers or 1,
+        workers=workers,
         disk_bytes=disk_bytes,
         free_disk_bytes=folder.free_bytes(job.folder),
-        memory_bytes=PROCESS_BYTES * bool(workers) + (workers or 1) * worker_bytes(job),
+        memory_bytes=PROCESS_BYTES * has_cluster + workers * worker_bytes(job),
         seconds=seconds * bool(rows),
     )

@@ -46,7 +46,7 @@ def _write(job: Job, numbers: list[int], workers: int | None, client: "Client | 
         say(f"Continuing: {len(numbers):,} of {job.manifest.shard_count:,} shards are still to write.")
     if not quiet and client is None:
         say(reason)
-    if client is None and workers <= 1:  # a cluster of one would only take time to start
+    if client is None and workers == 1:  # a cluster of one would only take time to start
         return write_in_process(job, numbers, quiet)
     from fastsim.run.cluster import connected, write_shards
 

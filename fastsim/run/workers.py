@@ -30,10 +30,10 @@ def check_workers(wanted: int | None, client: object = None) -> None:
 
 
 def choose_workers(job: Job, wanted: int | None, numbers: list[int]) -> tuple[int, str]:
-    """The number of workers for these shards, and a sentence that says why. With none, this process does the work."""
+    """The number of workers for these shards, and a sentence that says why. One is this process itself."""
     tasks = max(len(numbers), len(job.simulator.preparations(job.scratch)))
     if min(wanted or 1, tasks) <= 1 and core_seconds(job, numbers) < START_UP_S:
-        return 0, "Using this process alone, since workers would take longer to start."
+        return 1, "Using this process alone, since workers would take longer to start."
     cpus, memory_bytes, files = available_cpus(), available_memory_bytes(), raise_open_file_limit()
     limits = {
         "": wanted or cpus,

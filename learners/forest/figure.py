@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogFormatter
 
-from fastsim.figures import FREQUENCY, POWER, WAVENUMBER, Figure
+from fastsim.figures import FREQUENCY, POWER, WAVENUMBER, Figure, legend_above
 from fastsim.probes.forest.faults import plateau_noise
 from fastsim.probes.forest.recipe import IGM_PARAMETERS
 from fastsim.probes.forest.summaries import ForestSummaries
@@ -26,7 +26,7 @@ def _spectrum(axes: Axes, answer: ForestAnswer) -> None:
         axes.plot(frequency, np.where(is_used, np.nan, flux), ".", markersize=1.5, color="0.7", label="left out")
     axes.plot(frequency, 1 - answer.fitted[0], color="C1", linewidth=1, label="continuum")
     axes.set(xlabel=FREQUENCY, ylabel="relative flux, first sightline")
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, markerscale=4, borderaxespad=0)
+    legend_above(axes, ncols=3, markerscale=4)
 
 
 def _power(axes: Axes, answer: ForestAnswer) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from fastsim.figures import Figure, FigurePath, finished, panels
+from fastsim.figures import Figure, FigurePath, finished, legend_above, panels
 from learners.answer import Answer
 from learners.registry import inference_for
 from learners.workflows.comparison import MeasuredFit
@@ -13,7 +13,6 @@ from learners.workflows.evaluation import LEVELS, Scores
 
 _POINTS_OF_EACH = 300  # model, where a panel has several
 _LONGEST_TITLE = 100
-_ABOVE_THE_PANEL: dict = {"loc": "lower right", "bbox_to_anchor": (1, 1), "frameon": False, "borderaxespad": 0}
 
 
 def _against_truth(axes: Sequence[Axes], by_model: Mapping[str, Scores]) -> None:
@@ -27,7 +26,7 @@ def _against_truth(axes: Sequence[Axes], by_model: Mapping[str, Scores]) -> None
         panel.axline((first.truth[0, i],) * 2, slope=1, color="black", linewidth=0.8)
         panel.set(xlabel=f"true {first.prior.label(name)}", ylabel=f"inferred {first.prior.label(name)}")
         panel.locator_params(nbins=4)
-        panel.legend(**_ABOVE_THE_PANEL, fontsize="small", markerscale=3, handletextpad=0, labelspacing=0.1)
+        legend_above(panel, fontsize="small", markerscale=3, handletextpad=0, labelspacing=0.1)
 
 
 def plot_scores(scores: Scores, path: FigurePath = None) -> Figure:

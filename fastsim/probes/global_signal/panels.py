@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from fastsim.figures import FREQUENCY, SIGNAL, SKY
+from fastsim.figures import FREQUENCY, SIGNAL, SKY, legend_above
 from fastsim.probes.global_signal.recipe import GlobalRecipe
 from fastsim.probes.probe import Panel, Sample
 
@@ -25,7 +25,7 @@ def _signal_spread(sample: Sample[GlobalRecipe], axes: Axes) -> None:
         axes.fill_between(frequency_mhz, low, high, color="C0", alpha=opacity, linewidth=0, label=f"{share}%")
     axes.plot(frequency_mhz, np.median(signal_mk, axis=0), color="black", label="median")
     axes.set(xlabel=FREQUENCY, ylabel=SIGNAL)
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, borderaxespad=0, columnspacing=1)
+    legend_above(axes, ncols=3, columnspacing=1)
 
 
 def _spectra(sample: Sample[GlobalRecipe], axes: Axes) -> None:

@@ -49,7 +49,8 @@ def _parameter_columns(table: Table, matrix: Column, lines: int) -> list[Column]
 
 def _contents(table: Table) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """The frequencies in MHz, the signals in K, (lines, channels), and each parameter's values, (lines,)."""
-    shapes = {column: column.read().shape for column in table.columns if not column.labels}
+    values = {column: column.read() for column in table.columns if not column.labels}
+    shapes = {column: each.shape for column, each in values.items()}
     matrices = [column for column, shape in shapes.items() if len(shape) == 2]
     # A parameter may have a name like that of an axis, such as nu_min. It has a value for each line.
     widths = [{shapes[matrix][side] for matrix in matrices} for side in (1, 0)]
@@ -58,8 +59,8 @@ def _contents(table: Table) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarra
         raise ValueError(f"{_LAYOUT}; it has {listed(table.columns)}")
     signals = only_column([matrix for matrix in matrices if shapes[axis[0]][0] in shapes[matrix]], "the signals")
     assert signals
-    mhz = frequency_mhz(axis[0], axis[0].read())
-    signals_k = _signals_k(signals, signals.read(), len(mhz))
+    mhz = frequency_mhz(axis[0], values[axis[0]])
+    signals_k = _signals_k(signals, values[signals], len(mhz))
     others = without(list(shapes), axis, matrices)
     for matrix in without(matrices, [signals]):
         others += _parameter_columns(table, matrix, len(signals_k))
