@@ -19,7 +19,7 @@ import learners
 from benchmarks.telescope_faults import COMMON, OTHER, stretch_errors, white
 from fastsim.observations.noise import white_noise
 from fastsim.probes.forest.sightlines import as_sightlines
-from learners.forest.reproduce import TEST_POINTS
+from learners.forest.reproduction.published import TEST_POINTS
 
 FOLDER, REFERENCE = Path(sys.argv[1]), Path(sys.argv[3]) if len(sys.argv) > 3 else None
 SKA = {"telescope": "SKA1-low"}

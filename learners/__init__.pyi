@@ -3,7 +3,7 @@ from .data.loader import Loader as Loader
 from .data.torch_data import TorchDataset as TorchDataset
 from .estimates import Estimates as Estimates
 from .forest.fresh_noise import FreshNoiseLoader as FreshNoiseLoader
-from .forest.reproduce import reproduce_forest as reproduce_forest
+from .forest.reproduction.run import reproduce_forest as reproduce_forest
 from .forest.verdict import Verdict as Verdict
 from .forest.verdict import verdicts as verdicts
 from .global_signal.mcmc.chain import Chain as Chain
@@ -12,7 +12,7 @@ from .global_signal.mcmc.figures import plot_corner as plot_corner
 from .global_signal.mcmc.figures import plot_signal as plot_signal
 from .global_signal.mcmc.sampling import sample as sample
 from .global_signal.mcmc.sampling import sample_file as sample_file
-from .global_signal.reproduce import reproduce_global as reproduce_global
+from .global_signal.reproduction.run import reproduce_global as reproduce_global
 from .guard import RefusedError as RefusedError
 from .inference import Inference as Inference
 from .inference import Method as Method

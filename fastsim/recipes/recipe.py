@@ -136,6 +136,11 @@ class Recipe(Settings):
             )
         return self.changed(settings) if settings else self
 
+    @property
+    def held_out_rule(self) -> tuple[int, ...]:
+        """If two recipes agree in this, then under one seed neither holds out what the other trains on."""
+        return self.held_out_every, self.rows_per_group
+
     def identity_json(self) -> str:
         """What a dataset's identity is made from. Its shards are known by that, so no release may change it."""
         return self.model_dump_json()

@@ -8,19 +8,21 @@ from typing import Annotated, Literal
 
 import numpy as np
 import torch
+from pydantic import Field
 
 from fastsim.errors import InputError
 from fastsim.probes.forest.summaries import ForestSummaries
+from fastsim.progress import say
 from fastsim.recipes.settings import AnyCase
 from learners.data.loader import Loader
-from learners.forest.encoders import MeanOfSightlines, MeanSettings
+from learners.forest.encoders import TreeFeatures, TreeFeatureSettings
 from learners.forest.fresh_noise import CLEAN, NOISY, FreshNoiseLoader
-from learners.forest.unet import CHANNELS_PER_POSITION, UNet
+from learners.forest.unet import CHANNELS_PER_POSITION, Network, UNet, for_prediction
 from learners.loading import load
 from learners.models.devices import choose_device
 from learners.models.optimisers import AdamW
 from learners.models.training import Schedule, as_arrays, train
-from learners.parts import Batch, Size, Training, settled
+from learners.parts import Positive, Size, Training, settled
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,15 @@ class _Preset:
     steps: int
     learning_rate: float
     dropout: float
-    is_as_published: bool  # F itself as input, a constant learning rate, and float32
+    is_as_published: bool  # F itself as input and output, and a constant learning rate
 
 
 _PRESETS = {
-    "slim": _Preset(width=8, steps=1500, learning_rate=6e-3, dropout=0.0, is_as_published=False),
+    "slim": _Preset(width=8, steps=3000, learning_rate=6e-3, dropout=0.0, is_as_published=False),
     "paper": _Preset(width=64, steps=49_600, learning_rate=1e-4, dropout=0.2, is_as_published=True),  # 15 epochs
 }
 _SCALE, _ZERO = "unit", "zero"  # in the state: the network sees (1 - F - zero) / scale
+TRAINING_KEYS = ("unet", "width", "unet_steps", "batch", "noise_factors")
 _STATISTICS_BATCHES = 16
 _SHUFFLED_ROWS = 2048
 _PREDICTED_ROWS = 32
@@ -50,15 +53,16 @@ def _has_bfloat16(device: torch.device) -> bool:
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())
 
 
-class DenoiserSettings(MeanSettings):
+class DenoiserSettings(TreeFeatureSettings):
     unet: Annotated[Literal["slim", "paper"], AnyCase] = "slim"  # the paper's wants a GPU
     width: Size | None = None
     unet_steps: Size | None = None
     batch: Size = 32
+    noise_factors: tuple[Positive, ...] = Field((1,), min_length=1)  # it trains on the noise times any of these
     reuse: str = ""  # a model whose U-Net is taken as it is
 
 
-class Denoiser(MeanOfSightlines):
+class Denoiser(TreeFeatures):
     settings: DenoiserSettings
     device = torch.device("cpu")
 
@@ -67,21 +71,25 @@ class Denoiser(MeanOfSightlines):
         """Those that the pooling divides: 2560 of 2762."""
         return self.recipe.channels // CHANNELS_PER_POSITION * CHANNELS_PER_POSITION
 
-    def _input(self, noisy: np.ndarray) -> np.ndarray:
-        return (self.observed(noisy)[:, : self.channels] - self.state[_ZERO]) / self.state[_SCALE]
+    def _input(self, observed: np.ndarray) -> np.ndarray:
+        return (observed[:, : self.channels] - self.state[_ZERO]) / self.state[_SCALE]
 
     def _reuse(self, loader: Loader) -> None:
         other = load(self.settings.reuse)
-        same_data = other.card["data"]["identity"] == loader.data.manifest.identity and other.recipe == self.recipe
+        same_data = other.card["data"]["identity"] == loader.data.manifest.identity
         encoder = other.encoder
         if not (isinstance(encoder, Denoiser) and same_data and encoder.settings.continuum == self.settings.continuum):
-            raise InputError(f"reuse: {other.path} has no U-Net for this dataset, telescope and continuum")
+            raise InputError(f"reuse: {other.path} has no U-Net for this dataset and continuum")
+        defaults = DenoiserSettings()
+        if unused := [key for key in TRAINING_KEYS if getattr(self.settings, key) != getattr(defaults, key)]:
+            say(f"Not used, since the U-Net is taken as it is: {', '.join(unused)}.")
         self.state = encoder.state
 
     def _batches(self, fresh: Loader, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The network's input, and the clean 1 - F."""
         for block in fresh.batches(int(rng.integers(2**31))):
-            noisy = self._input(block[NOISY])
+            factors = rng.choice(np.array(self.settings.noise_factors, np.float32), (len(block[CLEAN]), 1))
+            noisy = self._input(self.observed(block[CLEAN] + factors * (block[NOISY] - block[CLEAN])))
             order = rng.permutation(len(block[CLEAN]))  # a group's sightlines are alike
             for rows in np.array_split(order, max(1, len(order) // self.settings.batch)):
                 yield noisy[rows], block[CLEAN][rows, : self.channels]
@@ -110,9 +118,11 @@ class Denoiser(MeanOfSightlines):
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(training.seed)
             network = UNet(settled(self.settings.width), self.channels, preset.dropout).to(self.device)
+        if not preset.is_as_published:
+            network.start_near_zero()
         train(
             dict(network.named_parameters()),
-            partial(self._loss, network, not preset.is_as_published and _has_bfloat16(self.device)),
+            partial(self._loss, network, _has_bfloat16(self.device)),
             partial(self._batches, fresh),
             Schedule(settled(self.settings.unet_steps), preset.learning_rate, 0, AdamW, preset.is_as_published),
             replace(training, checkpoint=training.checkpoint.with_suffix(".unet")),
@@ -124,25 +134,28 @@ class Denoiser(MeanOfSightlines):
         self.state |= as_arrays(network.stored_tensors())
 
     @cached_property
-    def network(self) -> UNet:
-        return UNet.for_prediction(self.state, self.channels).to(self.device)
+    def network(self) -> Network:
+        return for_prediction(self.state, self.channels).to(self.device)
 
     @torch.no_grad()
-    def _apply(self, function: Callable[[torch.Tensor], torch.Tensor], noisy: np.ndarray) -> np.ndarray:
-        blocks = torch.from_numpy(self._input(noisy)).to(self.device).split(_PREDICTED_ROWS)
+    def _apply(self, function: Callable[[torch.Tensor], torch.Tensor], observed: np.ndarray) -> np.ndarray:
+        blocks = torch.from_numpy(self._input(observed)).to(self.device).split(_PREDICTED_ROWS)
         return torch.cat([function(block) for block in blocks]).cpu().numpy()
+
+    def _denoised(self, observed: np.ndarray) -> np.ndarray:
+        return self._apply(self.network, observed) * self.state[_SCALE] + self.state[_ZERO]
 
     def denoise(self, noisy: np.ndarray) -> np.ndarray:
         """The first `channels` of 1 - F without its noise."""
-        return self._apply(self.network, noisy) * self.state[_SCALE] + self.state[_ZERO]
+        return self._denoised(self.observed(noisy))
 
 
 class DenoisedPower(Denoiser):
-    def _features(self, batch: Batch) -> np.ndarray:
-        power, _ = ForestSummaries(self.channels, self.recipe.channel_khz / 1e3)(self.denoise(batch[NOISY]))
+    def _of_observed(self, absorption: np.ndarray) -> np.ndarray:
+        power, _ = ForestSummaries(self.channels, self.recipe.channel_khz / 1e3)(self._denoised(absorption))
         return power
 
 
 class LatentFeatures(Denoiser):
-    def _features(self, batch: Batch) -> np.ndarray:
-        return self._apply(lambda block: self.network.encode(block)[0], batch[NOISY])
+    def _of_observed(self, absorption: np.ndarray) -> np.ndarray:
+        return self._apply(lambda block: self.network.encode(block)[0], absorption)

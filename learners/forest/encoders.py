@@ -167,18 +167,30 @@ class MeanOfSightlines(SightlineEncoder):
         return features.reshape(-1, rows, features.shape[1]).mean(axis=1)
 
 
-class MeanPowerSettings(MeanSettings):
+class TreeFeatureSettings(MeanSettings):
     mean_flux: bool = False  # adds the mean of 1 - F, to show what that is worth
 
 
-class MeanPower(MeanOfSightlines):
-    """Method B1: the mean k P(k)."""
+class TreeFeatures(MeanOfSightlines):
+    """What methods B1 to B3 give to XGBoost."""
 
-    settings: MeanPowerSettings
+    settings: TreeFeatureSettings
+
+    @abstractmethod
+    def _of_observed(self, absorption: np.ndarray) -> np.ndarray:
+        """The method's features of each sightline, from what `observed` leaves of it."""
 
     def _features(self, batch: Batch) -> np.ndarray:
-        power, moments = self.instrument.summaries(self.observed(batch[NOISY]))
-        return np.hstack([power, moments[:, :1]]) if self.settings.mean_flux else power
+        absorption = self.observed(batch[NOISY])
+        features = self._of_observed(absorption)
+        return np.c_[features, absorption.mean(axis=1)] if self.settings.mean_flux else features
+
+
+class MeanPower(TreeFeatures):
+    """Method B1: the mean k P(k)."""
+
+    def _of_observed(self, absorption: np.ndarray) -> np.ndarray:
+        return self.instrument.summaries(absorption)[0]
 
 
 class PowerAndNoiseSettings(MeanSettings):

@@ -137,6 +137,19 @@ class LogStandardised(Standardised):
         return np.log(spectra, dtype=np.float64) if self.has_foreground else spectra.astype(np.float64)
 
 
+class LogNormalised(LogStandardised):
+    """Between the two, each spectrum less its own mean, over its own rms: that leaves its shape.
+
+    The sky's brightness and slope otherwise fill every channel, and hide the rest from trees and kernels.
+    """
+
+    def _values(self, spectra: np.ndarray) -> np.ndarray:
+        shapes = super()._values(spectra)
+        shapes -= shapes.mean(axis=1, keepdims=True)
+        rms = shapes.std(axis=1, keepdims=True)
+        return shapes / np.where(rms > 0, rms, 1)
+
+
 class ComponentSettings(Settings):
     components: Size = 100  # as in Tripathi et al.
 

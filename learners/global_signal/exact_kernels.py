@@ -67,7 +67,7 @@ class ExactGaussianProcess(_Exact):
 
     kernel, bytes_per_pair, scalable = "matern", 16, "gp"
     settings: GaussianProcessSettings
-    search = {"length": (1.0, 100.0), "noise": (1e-4, 1.0)}
+    search = {"length": (5.0, 300.0), "noise": (1e-7, 0.1)}
 
     def fit(self, examples: Examples, training: Training) -> None:
         from sklearn.exceptions import ConvergenceWarning
@@ -103,7 +103,7 @@ class ExactSupportVectors(_Exact):
 
     kernel, bytes_per_pair, scalable = "gaussian", 9, "svr"
     settings: SupportVectorSettings
-    search = {"c": (1.0, 100.0), "epsilon": (1e-3, 0.2), "gamma": (1e-4, 0.1)}
+    search = {"c": (1.0, 100.0), "epsilon": (3e-3, 0.2), "gamma": (1e-4, 0.02)}
 
     def fit(self, examples: Examples, training: Training) -> None:
         from sklearn.svm import SVR

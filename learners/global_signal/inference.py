@@ -21,6 +21,7 @@ _ENCODERS = {
     "paper": f"{_HOME}.encoders:AsPublished",
     "standardise": f"{_HOME}.encoders:Standardised",
     "log-standardise": f"{_HOME}.encoders:LogStandardised",
+    "log-normalise": f"{_HOME}.encoders:LogNormalised",
     "pca": f"{_HOME}.encoders:PrincipalComponents",
 }
 _KERNEL_SETTINGS = {"components": 18}  # a kernel cannot ignore components that are mostly noise

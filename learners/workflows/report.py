@@ -1,9 +1,18 @@
-"""Reports in Markdown."""
+"""The reports of the papers' reproductions, in Markdown."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from fastsim.errors import InputError
 from fastsim.files import written_whole
+
+_SIZES = ("quick", "table", "full")
+QUICK_NOTE = "This is the quick size, which only checks that everything runs: its scores mean nothing."
+
+
+def check_size(size: str) -> None:
+    if size not in _SIZES:
+        raise InputError(f"size must be one of {', '.join(_SIZES)}")
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -32,7 +32,7 @@ def shares_input_files(model: Model, data: Dataset) -> bool:
 def unseen_split(model: Model, data: Dataset) -> Split:
     """All rows of another dataset, unless some share parameters, noise or skewers with the training rows."""
     trained, ours, theirs = model.card["data"], model.recipe, data.recipe
-    same_rule = (ours.held_out_every, ours.rows_per_group) == (theirs.held_out_every, theirs.rows_per_group)
+    same_rule = ours.held_out_rule == theirs.held_out_rule
     from_table = bool(trained["table"] or data.manifest.table)
     if data.manifest.code_digest != trained.get("code_digest", ""):
         say(f"{data.path} was made with another function than the model's training set.")

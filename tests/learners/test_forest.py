@@ -1,13 +1,11 @@
 import numpy as np
 import pytest
-import torch
 
 import fastsim
 import learners
-from learners.forest.reproduce import TEST_POINTS, paper_e
+from learners.forest.reproduction.published import TEST_POINTS, paper_e
 from learners.forest.sloped_prior import SlopedPosterior, ceiling_table
 from learners.forest.statistics import LEVELS
-from learners.forest.unet import UNet
 from learners.model import Model
 from learners.posterior import Mixture
 from tests.helpers import IDEAL_SKA, make
@@ -120,7 +118,7 @@ def test_emcee_and_the_grid_agree_on_the_power_likelihood(built_in_data, tmp_pat
     np.testing.assert_allclose(np.median(chain, axis=0), np.median(grid, axis=0), atol=0.04)
 
 
-def test_the_full_unet_has_the_papers_shape():
-    network = UNet(width=64, channels=2560, dropout=0.2)
-    assert network.stored_tensors()["latent.weight"].shape == (256, 512 * 10)
-    assert network(torch.randn(2, 2560)).shape == (2, 2560)
+def test_held_out_skewers_of_the_training_boxes_are_not_scored(built_in_data, forest_model, tmp_path):
+    same_boxes = make("forest", tmp_path, 400, seed=built_in_data.seed, **IDEAL_SKA | {"igm__test_boxes": 0})
+    with pytest.raises(fastsim.InputError, match="not independent"):
+        learners.evaluate(forest_model, same_boxes)

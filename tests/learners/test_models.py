@@ -76,10 +76,13 @@ def encoded_training_rows(data, **settings):
     return spectra, plan.model.encoder.encode({"spectrum": spectra}, 1)
 
 
-@pytest.mark.parametrize("encoder", ["standardise", "log-standardise", "pca"])
+@pytest.mark.parametrize("encoder", ["standardise", "log-standardise", "log-normalise", "pca"])
 def test_the_papers_preprocessing(global_data, encoder):
     spectra, ours = encoded_training_rows(global_data, encoder=encoder)
-    truth = StandardScaler().fit_transform(spectra if encoder == "standardise" else np.log(spectra))
+    values = spectra if encoder == "standardise" else np.log(spectra)
+    if encoder == "log-normalise":
+        values = StandardScaler().fit_transform(values.T).T
+    truth = StandardScaler().fit_transform(values)
     if encoder == "pca":
         assert ours.shape[1] == 100
         ours, truth = np.abs(ours[:, :12]), np.abs(PCA(12, whiten=True, svd_solver="full").fit_transform(truth))

@@ -41,7 +41,12 @@ class Igm(Settings):
     box_mpc: Number = Field(50, ge=10, le=500, description="Side of a box, in comoving Mpc.")
     cells: Count = Field(256, ge=16, le=512, multiple_of=8, description="Cells along a side; a multiple of 8.")
     boxes: Count = Field(16, ge=1, le=1000, description="Independent boxes for the training rows.")
-    test_boxes: Count = Field(4, ge=1, le=1000, description="Other boxes for the held-out rows.")
+    test_boxes: Count = Field(
+        4, ge=0, le=1000, description="Other boxes for the held-out rows. With 0 they get every other skewer."
+    )
+    sightlines: Count | None = Field(
+        None, ge=1, le=100_000, description="Rows repeat their skewers after this many. Default: never."
+    )
     model_scatter: Number = Field(
         0.05, ge=0, le=0.5, description="Rms between groups of ln temperature and ln velocity: the model's own error."
     )
@@ -151,6 +156,10 @@ class ForestRecipe(Recipe):
     def rows_per_group(self) -> int:
         return self.group_size
 
+    @property
+    def held_out_rule(self) -> tuple[int, ...]:
+        return *super().held_out_rule, self.igm.test_boxes == 0
+
     def own_inputs(self) -> dict[str, str]:
         return {"igm.source": self.igm.source} if self.igm.source else {}
 
@@ -172,7 +181,7 @@ class ForestRecipe(Recipe):
 
     def identity_json(self) -> str:
         # A key counts only where it is in use, so that datasets from before it was added keep their identity.
-        unused: dict[str, Any] = {} if self.igm.parameters else {"igm": {"parameters"}}
+        unused: dict[str, Any] = {"igm": {key for key in ("parameters", "sightlines") if not getattr(self.igm, key)}}
         if self.instrument == "ideal" and not np.isfinite(self.source_redshifts()).any():
             unused |= dict.fromkeys(["instrument", "source_redshift", "systematics"], True)
             unused["sources"] = {"__all__": {"source_redshift"}}

@@ -85,7 +85,11 @@ class ForestSimulator(Simulator):
         return self.gas.preparations(scratch)
 
     def _sightlines(self, rows: Rows, scratch: Path) -> tuple[Fields, np.ndarray]:
-        chance = uniforms(self.seed, "skewers", rows.first, len(rows.params), self.skewers)
+        if period := self.recipe.igm.sightlines:
+            turns = (rows.first + np.arange(len(rows.params))) % period
+            chance = uniforms(self.seed, "skewers", 0, period, self.skewers)[turns]
+        else:
+            chance = uniforms(self.seed, "skewers", rows.first, len(rows.params), self.skewers)
         return self.gas.sightlines(rows, chance, scratch)
 
     def gas_of(self, row: Rows, scratch: Path) -> Gas:

@@ -148,6 +148,24 @@ def test_held_out_rows_have_boxes_of_their_own(built_in_data):
     assert not set(boxes[held].ravel()) & set(boxes[~held].ravel())
 
 
+def test_without_test_boxes_held_out_rows_have_every_other_skewer_and_not_those_beside_a_training_rows(tmp_path):
+    settings = {"arrays": "skewers", "channels": 256, "held_out_every": 2, "igm__sightlines": 1000} | SMALL_IGM
+    data = make("forest-paper", tmp_path, 12_000, **settings | {"igm__test_boxes": 0})
+    skewers, held = data["skewers"][:, 0], data["held_out"][:] == 1
+    assert set(skewers[held] >> 32) == set(skewers[~held] >> 32) == {0, 1, 2}
+    assert (set(skewers[held] % 2), set(skewers[~held] % 2)) == ({1}, {0})
+    assert np.mean(np.abs(skewers[1000:] - skewers[:-1000]) == 1) < 0.01
+
+
+def test_rows_repeat_their_skewers_after_the_sightlines_asked_for(tmp_path):
+    settings = {"arrays": "skewers", "channels": 1024, "held_out_every": 1000, "shard_rows": 70} | SMALL_IGM
+    plain = make("forest-paper", tmp_path / "plain", 300, **settings)
+    repeating = make("forest-paper", tmp_path / "repeating", 300, igm__sightlines=30, **settings)
+    assert not plain["held_out"][:].any()
+    assert (repeating["skewers"][:] == np.tile(plain["skewers"][:30], (10, 1))).all()
+    assert plain.manifest.identity != repeating.manifest.identity
+
+
 def test_boxes_are_built_once_and_a_damaged_one_is_rebuilt(tmp_path, monkeypatch):
     def forget():
         for memory in cache._mapped, cache._checked:

@@ -40,7 +40,10 @@ def _box_paths(key: str, numbers: tuple[int, ...], scratch: Path) -> dict[int, P
 
 
 class BuiltInGas(GasSource):
-    """Each skewer comes from any of the training boxes or, in a held-out row, any of the test boxes."""
+    """Each skewer comes from any of the training boxes or, in a held-out row, any of the test boxes.
+
+    Without test boxes, training rows have the even skewers and held-out rows the odd ones.
+    """
 
     def __init__(self, recipe: ForestRecipe, seed: int) -> None:
         self.recipe, self.igm, self.seed = recipe, recipe.igm, seed
@@ -92,12 +95,21 @@ class BuiltInGas(GasSource):
         normals = np.sqrt(-2 * np.log1p(-radius)) * np.exp(2j * np.pi * angle)
         return np.exp(self.igm.model_scatter * np.c_[normals.real, normals.imag])[group - group[0]]
 
+    def _skewers(self, held_out: np.ndarray, chance: np.ndarray) -> np.ndarray:
+        """Numbered through all boxes, in the shape of `chance`."""
+        if not self.igm.test_boxes:
+            total = self.igm.boxes * self._per_box
+            even = 2 * (chance * (total // 2)).astype(np.int64)
+            # From the other end, or the same chance would give a held-out row the neighbours of a training row's.
+            return np.where(held_out[:, None], total - 1 - even, even)
+        first = np.where(held_out, _FIRST_TEST_BOX, 0)[:, None] * self._per_box
+        count = np.where(held_out, self.igm.test_boxes, self.igm.boxes)[:, None] * self._per_box
+        return first + (chance * count).astype(np.int64)
+
     def sightlines(self, rows: Rows, chance: np.ndarray, scratch: Path) -> tuple[Fields, np.ndarray]:
         from fastsim.probes.forest.igm.gas_kernels import fill_gas
 
-        first = np.where(rows.held_out, _FIRST_TEST_BOX, 0)[:, None] * self._per_box
-        count = np.where(rows.held_out, self.igm.test_boxes, self.igm.boxes)[:, None] * self._per_box
-        skewers = first + (chance * count).astype(np.int64)
+        skewers = self._skewers(rows.held_out, chance)
         warmer, faster = self._model_errors(rows).T
         state = np.c_[heating.neutral_state(*rows.params.T), self.igm.velocity_scale * faster].astype(np.float32)
         state[:, _TEMPERATURES] *= warmer[:, None]

@@ -13,22 +13,20 @@ from fastsim.probes.forest.summaries import ForestSummaries
 from learners.forest.denoising import Denoiser
 from learners.forest.fresh_noise import NOISY
 from learners.forest.power_likelihood import PowerLikelihood
+from learners.forest.reproduction.published import COLDEST_POINT, FIRST_TELESCOPE, MIDDLE_POINT, TELESCOPES, TEST_POINTS
+from learners.forest.reproduction.trials import Run, Trial
 from learners.model import Model
 from learners.models.boosting import BoostedTrees
 
 _X_HI, _LOG_FX = (parameter.symbol for parameter in IGM_PARAMETERS.values())
 _SIGMA_REGIONS = np.array([0.864, 0.393])  # what two and one standard deviations hold, in two dimensions
-_MIDDLE_POINT, _COLDEST_POINT = 2, 4  # among the test points
 _TESTED_BINS = (2, 4)
-_POWER_ROWS = 200
 
 
-def _contours(points: np.ndarray, samples: Mapping[tuple[str, str], np.ndarray]) -> Figure:
-    labels, runs = (list(dict.fromkeys(key[i] for key in samples)) for i in (0, 1))
-    figure, axes = panels(len(samples), len(labels), inches=3.3)
-    for (label, run), by_point in samples.items():
-        panel = axes[runs.index(run) * len(labels) + labels.index(label)]
-        for i, (truth, draws) in enumerate(zip(points, by_point, strict=True)):
+def _contours(samples: Mapping[tuple[str, str], np.ndarray]) -> Figure:
+    figure, axes = panels(len(samples), len(TELESCOPES), inches=3.3)
+    for panel, ((run, label), by_point) in zip(axes, samples.items(), strict=True):
+        for i, (truth, draws) in enumerate(zip(TEST_POINTS, by_point, strict=True)):
             counts, x, y = np.histogram2d(draws[:, 0], draws[:, 1], bins=120, range=((-0.1, 1.1), (-4.5, 1.5)))
             density = gaussian_filter(counts, 1.5) + 1e-12
             ranked = np.sort(density, axis=None)[::-1]
@@ -55,9 +53,9 @@ def _denoising(encoder: Denoiser, clean: np.ndarray, noisy: np.ndarray) -> Figur
     return figure
 
 
-def _power(encoder: Denoiser, points: np.ndarray, clean: np.ndarray, noisy: np.ndarray) -> Figure:
-    figure, axes = panels(len(points), 3, inches=3.6)
-    for panel, truth, *spectra in zip(axes, points, clean[:, :_POWER_ROWS], noisy[:, :_POWER_ROWS], strict=True):
+def _power(encoder: Denoiser, clean: np.ndarray, noisy: np.ndarray) -> Figure:
+    figure, axes = panels(len(TEST_POINTS), 3, inches=3.6)
+    for panel, truth, *spectra in zip(axes, TEST_POINTS, clean, noisy, strict=True):
         for name, values in zip(("signal", "noisy", "denoised"), (*spectra, encoder.denoise(spectra[1])), strict=True):
             summaries = ForestSummaries(values.shape[1], encoder.recipe.channel_khz / 1e3)
             panel.loglog(summaries.k, summaries(values)[0].mean(axis=0), label=name)
@@ -84,7 +82,7 @@ def _likelihood_test(model: Model, truth: np.ndarray, noisy: np.ndarray) -> Figu
 
 def _importance(models: Mapping[str, Model]) -> Figure:
     figure, axes = panels(3, inches=4)
-    for panel, run in zip(axes, ("B1", "B1 with the mean flux", "B3"), strict=True):
+    for panel, run in zip(axes, ("B1", "B2", "B3"), strict=True):
         learner = models[run].learner
         assert isinstance(learner, BoostedTrees)
         booster = learner.booster
@@ -93,26 +91,25 @@ def _importance(models: Mapping[str, Model]) -> Figure:
         panel.bar(range(len(gain)), gain / (gain.sum() or 1))
         panel.set(title=run, ylabel="share of the gain", xlabel="latent feature" if run == "B3" else WAVENUMBER)
         if run != "B3":
-            panel.set_xticks(
-                range(len(gain)), [*(f"{k:.3g}" for k in models[run].axes["k"]), "mean F"][: len(gain)], rotation=90
-            )
+            # The U-Net's spectra are a little shorter, but their bins are the same.
+            panel.set_xticks(range(len(gain)), [f"{k:.3g}" for k in models[run].axes["k"][-len(gain) :]], rotation=90)
     return figure
 
 
 def draw_all(
-    folder: Path,
-    points: np.ndarray,
-    samples: Mapping[tuple[str, str], np.ndarray],
-    models: Mapping[str, Model],
-    clean: np.ndarray,
-    noisy: np.ndarray,
+    folder: Path, trial: Trial, runs: Mapping[str, Run], samples: Mapping[tuple[str, str], np.ndarray]
 ) -> None:
-    unet = models["B2"].encoder
+    """`runs` are the five methods by name, and `samples` are by run and telescope."""
+    models = {name: trial.model(run, FIRST_TELESCOPE) for name, run in runs.items()}
+    clean, unet = trial.test_spectra, models["B2"].encoder
+    noisy = trial.observed(clean, FIRST_TELESCOPE)
     assert isinstance(unet, Denoiser)
-    finished(_contours(points, samples), folder / "contours.png")
-    finished(_denoising(unet, clean[_COLDEST_POINT], noisy[_COLDEST_POINT]), folder / "denoising.png")
-    finished(_power(unet, points, clean, noisy), folder / "power.png")
-    finished(
-        _likelihood_test(models["A2"], points[_MIDDLE_POINT], noisy[_MIDDLE_POINT]), folder / "likelihood-test.png"
-    )
-    finished(_importance(models), folder / "feature-importance.png")
+    figures = {
+        "contours": _contours(samples),
+        "denoising": _denoising(unet, clean[COLDEST_POINT], noisy[COLDEST_POINT]),
+        "power": _power(unet, clean, noisy),
+        "likelihood-test": _likelihood_test(models["A2"], TEST_POINTS[MIDDLE_POINT], noisy[MIDDLE_POINT]),
+        "feature-importance": _importance(models),
+    }
+    for name, figure in figures.items():
+        finished(figure, folder / f"{name}.png")

@@ -1,0 +1,1 @@
+"""The table and figures of Patil et al., beside ours."""
