@@ -37,9 +37,11 @@ def main(folder, part, width=64, steps=49_600):
             {"unet": "paper", "width": int(width), "unet_steps": int(steps)},
             TELESCOPES,
         )
-    else:
+    elif part == "lengths":
         for length in LENGTHS:
             report(trial, f"slim {length}", {"unet_steps": length}, [FIRST_TELESCOPE])
+    else:
+        sys.exit(__doc__)
 
 
 if __name__ == "__main__":

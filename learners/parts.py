@@ -176,6 +176,9 @@ class Encoder(Part, ABC):
         """Those whose values come again in rows that are much the same, so that a learner could know them by heart."""
         return self.prior.free_names if data.manifest.table and not self.recipe.is_random else []
 
+    def check_rows_can_be_set_aside(self, data: Dataset) -> None:
+        """Raise InputError if training rows are too alike for some of them to calibrate or tune a fit to the rest."""
+
     def differing_keys(self, data: Dataset) -> dict[str, str]:
         """Each key in which the dataset differs from the model and that could matter, with what it has."""
         movable = self.recipe.own_inputs().keys() & data.recipe.own_inputs().keys()

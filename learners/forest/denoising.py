@@ -102,6 +102,7 @@ class Denoiser(TreeFeatures):
         return ((denoised - clean) ** 2 / (1 - clean).clip(min=_LEAST_FLUX)).mean() / scale**2
 
     def fit(self, loader: Loader, training: Training) -> None:
+        super().fit(loader, training)
         self.device = choose_device(training.device)
         if self.settings.reuse:
             return self._reuse(loader)

@@ -10,6 +10,7 @@ import numpy as np
 from fastsim.errors import InputError
 from fastsim.probes.forest.instrument import ForestInstrument
 from fastsim.probes.forest.recipe import ForestRecipe
+from fastsim.progress import say
 from fastsim.recipes.settings import AnyCase, Settings
 from fastsim.store.dataset import Dataset
 from learners.data.loader import Loader
@@ -63,6 +64,14 @@ class SightlineEncoder(Encoder):
             arrays = ["params", *self.arrays()]
             return FreshNoiseLoader(data, arrays, instrument, batch_rows=self._batch_rows(), **options)
         return super().loader(data, **options)
+
+    def check_rows_can_be_set_aside(self, data: Dataset) -> None:
+        assert isinstance(data.recipe, ForestRecipe)
+        if data.recipe.igm.sightlines:
+            raise InputError(
+                f"{data.path}: its rows repeat their skewers, so none can calibrate or tune a model; generate it "
+                "without igm.sightlines"
+            )
 
     def _faults(self, data: Dataset, fresh_noise: bool) -> dict[str, str]:
         """From a key of the recipe to what the dataset has."""
@@ -175,6 +184,10 @@ class TreeFeatures(MeanOfSightlines):
     """What methods B1 to B3 give to XGBoost."""
 
     settings: TreeFeatureSettings
+
+    def fit(self, loader: Loader, training: Training) -> None:
+        if self.settings.mean_flux and self.settings.continuum == "fitted":
+            say("mean_flux adds nothing, since a fitted continuum takes the mean away; it needs --continuum known.")
 
     @abstractmethod
     def _of_observed(self, absorption: np.ndarray) -> np.ndarray:

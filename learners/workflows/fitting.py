@@ -134,6 +134,8 @@ def plan_fit(
         choose_device(device)
     if unfitted.encoder.observation_rows > data.group_size:
         raise InputError(f"sightlines cannot be more than the {data.group_size} of the dataset's groups")
+    if not inference_for(data.recipe.probe).methods[unfitted.name].published:  # ours calibrate their error bars
+        unfitted.encoder.check_rows_can_be_set_aside(data)
     loader = unfitted.encoder.loader(data, memory=budget, seed=seed, rows=rows)
     training_rows = round(loader.rows * (1 - 1 / data.recipe.held_out_every))
     if training_rows < _FEWEST_EXAMPLES * data.group_size:

@@ -1,18 +1,38 @@
-"""The reports of the papers' reproductions, in Markdown."""
+"""The folder of a paper's reproduction, and its report in Markdown."""
 
+import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from fastsim.errors import InputError
-from fastsim.files import written_whole
+from fastsim.errors import InputError, check_count
+from fastsim.files import claimed, written_whole
+from learners.data.loader import memory_bytes
 
 _SIZES = ("quick", "table", "full")
+_MOST_SEED = 2**31  # a run also takes the next few
 QUICK_NOTE = "This is the quick size, which only checks that everything runs: its scores mean nothing."
 
 
-def check_size(size: str) -> None:
+def begin(folder: Path, paper: str, size: str, memory: int | str, seed: int, **others: str) -> None:
+    """Check a run's options before any work. A folder's fits serve only the options that they were made with."""
     if size not in _SIZES:
         raise InputError(f"size must be one of {', '.join(_SIZES)}")
+    options = {
+        "paper": paper,
+        "size": "quick" if size == "quick" else "table or full",
+        "memory": f"{memory_bytes(memory):,} bytes",
+        "seed": check_count("the seed", seed, 0, _MOST_SEED),
+        **others,
+    }
+    if (path := folder / "options.json").exists():
+        begun = json.loads(path.read_text())
+        if key := next((key for key, value in options.items() if begun.get(key) != value), None):
+            raise InputError(
+                f"{folder} was begun with {key} {begun.get(key)}, not {options[key]}; choose another folder"
+            )
+    else:
+        with claimed(folder), written_whole(path) as file:
+            file.write(json.dumps(options).encode())
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -76,6 +76,7 @@ def tune(
         raise InputError(f"trials must be from 1 to {_MOST_TRIALS:,}")
     fixed, rng, results = dict(settings or {}), np.random.default_rng(seed), []
     plan = plan_fit(data, model, memory, seed, device, rows, fixed)
+    plan.model.encoder.check_rows_can_be_set_aside(plan.loader.data)
     learner = plan.model.learner
     search = {key: ends for key, ends in learner.search.items() if key not in map(str.casefold, fixed)}
     with (

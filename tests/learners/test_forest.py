@@ -122,3 +122,12 @@ def test_held_out_skewers_of_the_training_boxes_are_not_scored(built_in_data, fo
     same_boxes = make("forest", tmp_path, 400, seed=built_in_data.seed, **IDEAL_SKA | {"igm__test_boxes": 0})
     with pytest.raises(fastsim.InputError, match="not independent"):
         learners.evaluate(forest_model, same_boxes)
+
+
+def test_rows_that_repeat_their_skewers_neither_calibrate_nor_tune(tmp_path, capsys):
+    data = make("forest", tmp_path / "data", 500, **IDEAL_SKA | {"igm__sightlines": 50})
+    for refused in (lambda: learners.fit(data, tmp_path / "default"), lambda: learners.tune(data, "b1")):
+        with pytest.raises(fastsim.InputError, match="repeat their skewers"):
+            refused()
+    learners.fit(data, tmp_path / "b1", "b1", settings={"rounds": 1, "mean_flux": True})
+    assert "mean_flux adds nothing" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """Our numbers for Tripathi et al.: worked out again from the models that a report leaves, and at a small size."""
 
+import json
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -45,9 +46,9 @@ def test_the_tables_hold_the_scores_of_held_out_rows_and_the_settings_that_were_
         errors = (estimate - truth) / np.ptp(list(data.recipe.priors.values()), axis=1)
         assert ours(r2) == pytest.approx(r2_score(truth, estimate), abs=6e-4)
         assert ours(rmse) == pytest.approx(np.sqrt(np.mean(errors**2)), abs=6e-4)
-        for key, value in (setting.split("=") for setting in chosen.split() if "=" in setting):
-            assert model.card["settings"][key] == float(value)
-    assert any("=" in row[-1] for row in costs)
+        for key, value in (setting.split("=") for setting in chosen.split()):
+            assert model.card["settings"][key] == json.loads(value)
+    assert any("length=" in row[-1] for row in costs)
 
 
 def test_the_search_never_sees_a_row_that_is_scored(reproduced):
@@ -70,6 +71,21 @@ def test_the_error_bars_are_those_of_the_models_on_the_papers_spectra(reproduced
         assert (estimate, error) == pytest.approx(
             (own.mean(), own.std()), abs=0.02 * error + 6e-4 * (name[0] != "a") + 6e-6
         )
+
+
+@pytest.mark.parametrize(
+    ("size", "options", "cause"),
+    [("quick", {"seed": 1}, "seed 0, not 1"), ("quick", {"memory": "2GB"}, "memory"), ("full", {}, "size quick")],
+)
+def test_a_folder_that_was_begun_with_other_options_is_refused_at_once(reproduced, size, options, cause):
+    with pytest.raises(fastsim.InputError, match=f"was begun with {cause}"):
+        learners.reproduce_global(reproduced[0], size, **options)
+
+
+def test_a_stand_in_has_the_papers_hundred_components(tmp_path):
+    fit = fits.Protocol(tmp_path, False, "20MB", 0, "cpu").fit(replace(FEW_COMPONENTS, rows=1000), None, "paper-gpr")
+    model = learners.load(fit.folder)
+    assert (model.name, model.encoder.state["axes"].shape[1]) == ("gp", 100)
 
 
 @pytest.fixture

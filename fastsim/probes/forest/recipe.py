@@ -158,7 +158,7 @@ class ForestRecipe(Recipe):
 
     @property
     def held_out_rule(self) -> tuple[int, ...]:
-        return *super().held_out_rule, self.igm.test_boxes == 0
+        return *super().held_out_rule, not (self.igm.test_boxes or self.igm.source)
 
     def own_inputs(self) -> dict[str, str]:
         return {"igm.source": self.igm.source} if self.igm.source else {}

@@ -176,7 +176,7 @@ class UserGas(GasSource):
                     )
 
     def _say_what_is_unused(self, has_cosmology: bool) -> None:
-        used = {"source", "parameters", "redshift"} | (set() if has_cosmology else {"cosmology"})
+        used = {"source", "parameters", "redshift", "sightlines"} | (set() if has_cosmology else {"cosmology"})
         if unused := [key for key, usual in Igm() if getattr(self.recipe.igm, key) != usual and key not in used]:
             say(f"Not used, since the gas comes from igm.source: {', '.join(f'igm.{key}' for key in unused)}.")
         others = [name for name in self.models[0].stated if not spelt_as(name, self.recipe.priors)]

@@ -4,13 +4,12 @@ import os
 from collections import defaultdict
 from pathlib import Path
 
-from fastsim.errors import check_count
 from fastsim.progress import say
 from learners.forest.reproduction import figures, tables
 from learners.forest.reproduction.published import FIRST_TELESCOPE, paper_e
 from learners.forest.reproduction.trials import Budget, Run, Trial
 from learners.inference import DEFAULT_MODEL
-from learners.workflows.report import QUICK_NOTE, check_size, write_report
+from learners.workflows.report import QUICK_NOTE, begin, write_report
 
 _A1, _A2, _B1, _B2, _B3 = _PUBLISHED = tuple(Run(name, name.lower()) for name in ("A1", "A2", "B1", "B2", "B3"))
 _ONE_SIGHTLINE = Run("B3, one sightline", "b3", {"sightlines": 1}, _B3, (FIRST_TELESCOPE,))  # figure 6
@@ -24,6 +23,7 @@ _EXPERIMENTS = (
     Run("B3, continuum fitted", "b3", _FITTED),
 )
 _DEFAULTS = Run("default", DEFAULT_MODEL), Run("default, continuum fitted", DEFAULT_MODEL, _FITTED)
+_DEFAULT_NOTE = "The default is one fit on other boxes than any seed's. The rest are fitted and tested in the same box."
 _QUICK = Budget(
     seeds=2,
     training_sightlines=10,
@@ -41,7 +41,7 @@ _QUICK = Budget(
 
 
 def reproduce_forest(
-    out: str | os.PathLike[str], size: str = "full", *, memory: int | str = "1GB", seed: int = 0, device: str = "auto"
+    out: str | os.PathLike[str], size: str = "full", *, memory: int | str = "8GB", seed: int = 0, device: str = "auto"
 ) -> str:
     """Rebuild table 1 and the figures of Patil et al., beside their published numbers. Finished fits are reused.
 
@@ -65,39 +65,41 @@ def reproduce_forest(
     --------
     >>> print(learners.reproduce_forest("reproduction/forest", "table"))  # doctest: +SKIP
     """
-    check_size(size)
     folder, budget = Path(out), _QUICK if size == "quick" else Budget()
-    seed = check_count("the seed", seed, 0, 2**32 - 1 - budget.seeds)
-    others = [_ONE_SIGHTLINE] if size == "table" else [_ONE_SIGHTLINE, *_EXPERIMENTS, *_DEFAULTS]
-    with_posterior = [run for run in (*_PUBLISHED, *others) if run in (_A1, _A2, *_DEFAULTS)]
+    begin(folder, "forest", size, memory, seed, path=str(folder.absolute()))  # fits name each other's U-Nets by it
+    experiments, defaults = ((), ()) if size == "table" else (_EXPERIMENTS, _DEFAULTS)
+    others, with_posterior = (_ONE_SIGHTLINE, *experiments, *defaults), (_A1, _A2, *defaults)
     e, posterior_e = defaultdict(list), defaultdict(list)
     for number in range(budget.seeds):
-        trial, samples = Trial(folder, budget, number, seed, memory, device), {}
+        trial, contours = Trial(folder, budget, number, seed, memory, device), {}
         for run in (*_PUBLISHED, *others):
             say(f"Seed {number + 1} of {budget.seeds}: {run.name}.")
             for label in run.telescopes:
-                samples[run.name, label] = trial.samples(run, label)
-                e[run.name, label].append(paper_e(samples[run.name, label]))
+                samples = trial.samples(run, label)
+                e[run.name, label].append(paper_e(samples))
+                if run in (*_PUBLISHED, _ONE_SIGHTLINE):
+                    contours[run.name, label] = samples
                 if run in with_posterior:
                     posterior_e[run.name, label].append(trial.posterior_e(run, label))
         if number == 0:
-            drawn = [run.name for run in (*_PUBLISHED, _ONE_SIGHTLINE)]
-            contours = {key: values for key, values in samples.items() if key[0] in drawn}
             figures.draw_all(folder, trial, {run.name: run for run in _PUBLISHED}, contours)
-            errors = tables.denoising_errors(trial, [_B3, _B2, *[_UNTRAINED] * (_UNTRAINED in others)])
+            errors = tables.denoising_errors(trial, (_B3, _B2, _UNTRAINED) if experiments else (_B3, _B2))
     paragraphs = [
-        f"Each score is the mean over {budget.seeds} seeds, with the least and the greatest in brackets. The continuum "
-        "is known unless a line says otherwise.",
+        f"E and posterior_e are means over {budget.seeds} seeds, with the least and the greatest in brackets. The "
+        "figures and the denoising are of the first seed. The continuum is known unless a line says otherwise.",
         "## Table 1",
         tables.published_table(e),
-        "For A1 and A2, E is the posterior's density at the truth, on one mock at each test point. For the others it "
-        f"is the density of the estimates from {budget.mocks:,} mocks, which is not a posterior.",
-        "## One thing changed",
+        "A value is reached if the greatest of ours is as high. For A1 and A2, which learn from "
+        f"{budget.likelihood_rows:,} sightlines drawn from the prior, E is the posterior's density at the truth on one "
+        "mock at each test point. For the others, which learn from the paper's grid, it is the density of the "
+        f"estimates from {budget.mocks:,} mocks. B2 and B3 have the slim U-Net, an eighth as wide as the paper's.",
+        "## Other methods",
         tables.spread_table("E", e, others),
-        "## Posteriors",
         tables.spread_table("posterior_e", posterior_e, with_posterior),
-        "A1 and A2 are fitted and tested in one box. The default model has never seen the box that it is tested in.",
+        *[_DEFAULT_NOTE] * bool(defaults),
         "## Denoising",
         tables.denoising_table(errors),
+        "The authors' value is their test loss of 34.09, a sum, over the 2,400 sightlines that their log gives. Those "
+        "are the training sightlines in other models, where ours have other skewers.",
     ]
     return write_report(folder, "Patil et al.", paragraphs + [QUICK_NOTE] * (size == "quick"))

@@ -68,6 +68,6 @@ def denoising_errors(trial: Trial, runs: Sequence[Run]) -> dict[str, float]:
 
 
 def denoising_table(errors: Mapping[str, float]) -> str:
-    errors = {**errors, "published U-Net of B3": PUBLISHED_MRSE}
+    errors = {**errors, "the authors' U-Net of B3": PUBLISHED_MRSE}
     rows = [(name, f"{error:.2e}") for name, error in errors.items()]
     return markdown_table((f"estimate, {FIRST_TELESCOPE}", "MRSE"), rows)

@@ -26,7 +26,6 @@ from learners.workflows.fitting import fit
 
 _ONE_BOX = {"igm.boxes": 1, "igm.test_boxes": 0}
 _HARDLY_ANY = 1000  # for held_out_every: the paper trains on all of its grid
-_GROUP = 10  # sightlines in an observation
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,9 @@ class Trial:
     def clean(self, name: str, points: np.ndarray, sightlines: int) -> np.ndarray:
         """1 - F, (points, sightlines, channels), on skewers of the box that no model trains on."""
         data = self._in_the_box(name, 2 * len(points) * sightlines, points, {"held_out_every": 2})
-        return data[CLEAN][data["held_out"][:] == 1].reshape(len(points), sightlines, -1)
+        is_held_out = data["held_out"][:] == 1
+        assert (is_held_out.reshape(len(points), -1).sum(axis=1) == sightlines).all()  # not so of 20 points or more
+        return data[CLEAN][is_held_out].reshape(len(points), sightlines, -1)
 
     @cached_property
     def test_spectra(self) -> np.ndarray:
@@ -154,6 +155,6 @@ class Trial:
     def posterior_e(self, run: Run, label: str) -> float:
         """Over mocks that share no sightline."""
         model, noisy = self.model(run, label), self.observed(self.test_spectra, label)
-        mocks = noisy.reshape(-1, _GROUP, noisy.shape[-1])
+        mocks = noisy.reshape(-1, model.encoder.observation_rows, noisy.shape[-1])
         truth = TEST_POINTS.repeat(len(mocks) // len(TEST_POINTS), axis=0)
         return float(TILE * np.exp(model.posterior(mocks, check=False).log_density(truth).mean()))

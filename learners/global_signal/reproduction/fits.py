@@ -10,6 +10,7 @@ from fastsim.files import written_whole
 from fastsim.progress import say
 from fastsim.run.generate import generate
 from fastsim.store.dataset import Dataset
+from learners.global_signal.encoders import ComponentSettings
 from learners.global_signal.reproduction.published import Case
 from learners.workflows.comparison import MeasuredFit, measured_fit
 from learners.workflows.fitting import plan_fit
@@ -47,11 +48,11 @@ _QUICK_TRIALS, _QUICK_LEAST_ROWS, _QUICK_ONE_IN = 2, 50, 200
 
 @dataclass(frozen=True)
 class Fit:
-    """A finished fit, and those of its settings that the search chose."""
+    """A finished fit, and its settings where they are not the model's own."""
 
     measured: MeasuredFit
     folder: Path
-    chosen: dict[str, Any]
+    settings: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,10 @@ class Protocol:
     memory: int | str
     seed: int
     device: str
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        return {"memory": self.memory, "seed": self.seed, "device": self.device}
 
     def _dataset(self, case: Case, rows: int, hours: Hours, for_search: bool = False) -> Dataset:
         rows = _QUICK_LEAST_ROWS + rows // _QUICK_ONE_IN if self.is_quick else rows
@@ -85,8 +90,9 @@ class Protocol:
         if not path.exists():
             given = {"encoder": case.encoder} | search.fixed | search.brief | self._quick_settings(model)
             trials = _QUICK_TRIALS if self.is_quick else search.trials
-            options: dict[str, Any] = {"memory": self.memory, "seed": self.seed, "device": self.device}
-            best, *_ = tune(data, model, trials=trials, settings=given, scratch=self.folder, quiet=True, **options)
+            best, *_ = tune(
+                data, model, trials=trials, settings=given, scratch=self.folder, quiet=True, **self._options
+            )
             path.parent.mkdir(exist_ok=True)
             with written_whole(path) as file:
                 file.write(json.dumps({key: best.settings[key] for key in best.settings if key not in given}).encode())
@@ -94,15 +100,15 @@ class Protocol:
 
     def fit(self, case: Case, hours: Hours, model: str, searches: bool = True) -> Fit:
         """Of the model or, if that needs too much memory, of its stand-in on the same features."""
-        data, settings, chosen = self._dataset(case, case.rows, hours), {"encoder": case.encoder}, {}
-        fixed = (_SEARCHES[model].fixed if searches else {}) | self._quick_settings(model)
+        data, encoder = self._dataset(case, case.rows, hours), {"encoder": case.encoder}
+        settings = (_SEARCHES[model].fixed if searches else {}) | self._quick_settings(model)
         try:
-            plan_fit(data, model, self.memory, self.seed, self.device, None, settings | fixed)
+            plan_fit(data, model, self.memory, self.seed, self.device, None, encoder | settings)
         except OverBudgetError:
-            model, fixed, searches = _STAND_INS[model], {}, False
+            model, searches = _STAND_INS[model], False
+            settings = dict(ComponentSettings()) if case.encoder == "pca" else {}  # by itself it would keep fewer
         say(f"Fitting {model} to {data.path.name}: {case.title}.")
         if searches:
-            chosen = self._searched(case, hours, model)
+            settings |= self._searched(case, hours, model)
         folder = self.folder / "models" / f"{data.path.name}-{case.encoder}" / (model + "-searched" * searches)
-        options: dict[str, Any] = {"memory": self.memory, "seed": self.seed, "device": self.device}
-        return Fit(measured_fit(data, folder, model, settings=settings | fixed | chosen, **options), folder, chosen)
+        return Fit(measured_fit(data, folder, model, settings=encoder | settings, **self._options), folder, settings)

@@ -52,6 +52,7 @@ CURVE_ROWS = {SIGNALS: (2500, 5000, 7500), COMPONENTS: (20_000, 30_000, 40_000)}
 
 # Table 4, and tables 5 and 6 side by side. A test spectrum has five lines: the truth, the moment network's estimate
 # and error, and the Gaussian process's estimate and error.
+WITH_ERROR_BARS = ("paper-moments", "paper-gpr")
 SPECTRUM_PARAMETERS = ("J_z0", "X_z0", "T_z0", "J_dz", "X_dz", "T_dz", "a0", "a3", "a1", "a2")
 _TABLE_4 = (
     (

@@ -1,5 +1,6 @@
 """The tables of the report."""
 
+import json
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,7 +9,13 @@ from scipy.stats import norm
 from fastsim.probes.global_signal.model import global_signal, global_spectrum
 from fastsim.probes.global_signal.recipe import FOREGROUND_PARAMETERS
 from learners.global_signal.reproduction.fits import Fit, Hours
-from learners.global_signal.reproduction.published import MODELS, SPECTRUM_PARAMETERS, TEST_SPECTRA, Case
+from learners.global_signal.reproduction.published import (
+    MODELS,
+    SPECTRUM_PARAMETERS,
+    TEST_SPECTRA,
+    WITH_ERROR_BARS,
+    Case,
+)
 from learners.loading import load
 from learners.workflows.report import markdown_table
 
@@ -41,9 +48,12 @@ def _with_error(parameter: str, estimate: float, error: float) -> str:
     return f"{estimate:{style}} ± {error:{style}}"
 
 
+def _name(wanted: str, fit: Fit) -> str:
+    return wanted if fit.measured.model == wanted else f"{fit.measured.model} for {wanted}"
+
+
 def _label(case: Case, wanted: str, fit: Fit) -> tuple[str, str, str]:
-    name = fit.measured.model
-    return case.title, f"{fit.measured.rows:,}", name if name == wanted else f"{name} for {wanted}"
+    return case.title, f"{fit.measured.rows:,}", _name(wanted, fit)
 
 
 def score_table(results: Results, cases: Sequence[Case], levels: Sequence[Hours]) -> str:
@@ -87,7 +97,7 @@ def cost_table(results: Results, cases: Sequence[Case]) -> str:
             _beside(pooled_rmse(fit), case.rmse[i], ".3f"),
             _beside(fit.measured.seconds, case.seconds[i], ",.1f"),
             _beside(fit.measured.peak_bytes / 1e9, case.gigabytes[i], ".2f"),
-            " ".join(f"{key}={value:g}" for key, value in fit.chosen.items()) or "the model's own",
+            " ".join(f"{key}={json.dumps(value)}" for key, value in fit.settings.items()),
         )
         for case in cases
         for i, (model, fit) in enumerate(zip(MODELS, results[case, None], strict=True))
@@ -101,13 +111,13 @@ def spectrum_table(case: Case, fits: Sequence[Fit]) -> str:
     truth, names = published[0], SPECTRUM_PARAMETERS[: published.shape[2]]
     observe = global_spectrum if case.has_foreground else global_signal
     headings, columns = [], []
-    for fit, theirs in zip(fits, np.split(published[1:], 2), strict=True):
+    for wanted, fit, theirs in zip(WITH_ERROR_BARS, fits, np.split(published[1:], 2), strict=True):
         model = load(fit.folder)
         spectra = observe(dict(zip(names, truth.T, strict=True)), model.axes["frequency_mhz"])
         # One spectrum lies just outside the priors, whose ends the paper has rounded.
         posterior, order = model.posterior(spectra, check=False), [model.parameter_names.index(name) for name in names]
         estimate = posterior.mean()[:, order]
-        headings += [model.name, "published"]
+        headings += [_name(wanted, fit), "published"]
         columns += [np.array([estimate, posterior.quantile(norm.cdf(1))[:, order] - estimate]), theirs]
     rows = [
         (
