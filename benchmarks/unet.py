@@ -13,7 +13,7 @@ from learners.forest.reproduction.published import FIRST_TELESCOPE, PUBLISHED_MR
 from learners.forest.reproduction.tables import denoising_errors
 from learners.forest.reproduction.trials import Budget, Run, Trial
 
-LENGTHS = (1, 100, 300, 1000, 3000, 10_000)
+LENGTHS = (1, 100, 300, 1000, 3000, 10_000, 30_000)
 
 
 def report(trial, name, settings, labels):

@@ -20,7 +20,7 @@ from learners.models.boosting import BoostedTrees
 
 _X_HI, _LOG_FX = (parameter.symbol for parameter in IGM_PARAMETERS.values())
 _SIGMA_REGIONS = np.array([0.864, 0.393])  # what two and one standard deviations hold, in two dimensions
-_TESTED_BINS = (2, 4)
+_TESTED_BINS, _TESTED_MOCKS = (2, 4), 10_000
 
 
 def _contours(samples: Mapping[tuple[str, str], np.ndarray]) -> Figure:
@@ -66,7 +66,8 @@ def _power(encoder: Denoiser, clean: np.ndarray, noisy: np.ndarray) -> Figure:
 
 def _likelihood_test(model: Model, truth: np.ndarray, noisy: np.ndarray) -> Figure:
     noise = model.encoder.state["noise_power"]
-    power = model.encoder.encode({NOISY: noisy}, model.encoder.observation_rows)[:, : len(noise)] * noise
+    mocks = np.random.default_rng(0).integers(len(noisy), size=(_TESTED_MOCKS, model.encoder.observation_rows))
+    power = model.encoder.encode({NOISY: noisy}, 1)[mocks, : len(noise)].mean(axis=1) * noise
     assert isinstance(model.learner, PowerLikelihood)
     (mean,), (covariance,) = model.learner.gaussians(model.prior.scaled(truth[None]))
     figure, axes = panels(2, inches=4.5)
@@ -76,7 +77,7 @@ def _likelihood_test(model: Model, truth: np.ndarray, noisy: np.ndarray) -> Figu
         x = np.linspace(power[:, i].min() - noise[i], power[:, i].max(), 200)
         panel.plot(x, norm.pdf(x / noise[i], mean[i] - 1, covariance[i, i] ** 0.5) / noise[i], "k", label="likelihood")
         panel.set(xlabel=f"{POWER} at k = {model.axes['k'][i]:.3g} / MHz", ylabel="probability density")
-    axes[0].legend()
+    axes[0].legend(frameon=False)
     return figure
 
 

@@ -1,6 +1,5 @@
 """Figures 4 to 8 of Tripathi et al., without noise."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -31,8 +30,7 @@ def _bars(results: Results, path: Path) -> None:
 
 def _curves(results: Results, title: str, path: Path) -> None:
     cases = [case for case, hours in results if case.title == title and not hours]
-    # A stand-in continues the curve of the model that it replaces.
-    fits = [replace(results[case, None][i].measured, model=model) for case in cases for i, model in enumerate(MODELS)]
+    fits = [fit.measured for case in cases for fit in results[case, None]]
     published = {
         model: {results[case, None][i].measured.rows: case.r2[i] for case in cases} for i, model in enumerate(MODELS)
     }

@@ -44,7 +44,7 @@ def _beside(ours: float, theirs: float, style: str) -> str:
 
 
 def _with_error(parameter: str, estimate: float, error: float) -> str:
-    style = ".5f" if parameter in FOREGROUND_PARAMETERS else ".3f"  # as in the paper
+    style = ".6f" if parameter in FOREGROUND_PARAMETERS else ".3f"
     return f"{estimate:{style}} ± {error:{style}}"
 
 
