@@ -29,11 +29,12 @@ class _Search:
 
 # More trees never hurt, and 200 score within 0.01 of the paper's 876. The Gaussian process's own optimiser would take
 # every trial to the same place. A network's steps are fixed, or a larger batch would shorten its training.
+# The paper has no weight decay, and one that suits a brief trial is too strong for the whole fit.
 _SEARCHES = {
     "paper-rfr": _Search(6, 10_000, fixed={"trees": 200}, brief={"trees": 16}),
     "paper-gpr": _Search(24, 4000, fixed={"optimise": False}),
     "paper-svr": _Search(12, 2500),
-    "paper-ann": _Search(6, 10_000, fixed={"steps": 20_000}, brief={"steps": 5000}),
+    "paper-ann": _Search(6, 10_000, fixed={"steps": 20_000, "weight_decay": 0}, brief={"steps": 5000}),
 }
 _STAND_INS = {"paper-rfr": "random-forest", "paper-gpr": "gp", "paper-svr": "svr"}  # which stream
 _HELD_OUT_EVERY = {False: 3, True: 10}  # without and with a foreground: section 6 has 70:30 and 9:1
