@@ -10,7 +10,7 @@ from learners.data.loader import memory_bytes
 
 _SIZES = ("quick", "table", "full")
 _MOST_SEED = 2**31  # a run also takes the next few
-QUICK_NOTE = "This is the quick size, which only checks that everything runs: its scores mean nothing."
+_QUICK_NOTE = "This is the quick size, which only checks that everything runs: its scores mean nothing."
 
 
 def begin(folder: Path, paper: str, size: str, memory: int | str, seed: int, **others: str) -> None:
@@ -42,8 +42,9 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
-def write_report(folder: Path, title: str, paragraphs: Sequence[str]) -> str:
-    text = "\n\n".join([f"# {title}", *paragraphs]) + "\n"
+def write_report(folder: Path, title: str, size: str, paragraphs: Sequence[str]) -> str:
+    notes = [_QUICK_NOTE] if size == "quick" else []
+    text = "\n\n".join([f"# {title}", *paragraphs, *notes]) + "\n"
     with written_whole(folder / "report.md") as file:
         file.write(text.encode())
     return text

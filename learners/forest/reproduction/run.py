@@ -9,7 +9,7 @@ from learners.forest.reproduction import figures, tables
 from learners.forest.reproduction.published import FIRST_TELESCOPE, paper_e
 from learners.forest.reproduction.trials import Budget, Run, Trial
 from learners.inference import DEFAULT_MODEL
-from learners.workflows.report import QUICK_NOTE, begin, write_report
+from learners.workflows.report import begin, write_report
 
 _A1, _A2, _B1, _B2, _B3 = _PUBLISHED = tuple(Run(name, name.lower()) for name in ("A1", "A2", "B1", "B2", "B3"))
 _ONE_SIGHTLINE = Run("B3, one sightline", "b3", {"sightlines": 1}, _B3, (FIRST_TELESCOPE,))  # figure 6
@@ -102,4 +102,4 @@ def reproduce_forest(
         "The authors' value is their test loss of 34.09, a sum, over the 2,400 sightlines that their log gives. Those "
         "are the training sightlines in other models, where ours have other skewers.",
     ]
-    return write_report(folder, "Patil et al.", paragraphs + [QUICK_NOTE] * (size == "quick"))
+    return write_report(folder, "Patil et al.", size, paragraphs)

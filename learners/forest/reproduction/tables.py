@@ -57,14 +57,14 @@ def denoising_errors(trial: Trial, runs: Sequence[Run]) -> dict[str, float]:
     """The loss of each run's U-Net, and of two plain estimates, on the authors' test models."""
     clean = trial.clean("denoising", DENOISING_POINTS, trial.budget.test_sightlines // _DENOISED_SHARE)
     clean = clean.reshape(-1, clean.shape[-1])
-    noisy, errors = trial.observed(clean, FIRST_TELESCOPE), dict[str, float]()
+    noisy, denoised = trial.observed(clean, FIRST_TELESCOPE), dict[str, np.ndarray]()
     for run in runs:
         encoder = trial.model(run, FIRST_TELESCOPE).encoder
         assert isinstance(encoder, Denoiser)
-        used = np.s_[:, : encoder.channels]
-        errors |= {"noisy spectrum": _mrse(noisy[used], clean[used]), "F = 1": _mrse(0, clean[used])}
-        errors[f"U-Net of {run.name}"] = _mrse(encoder.denoise(noisy), clean[used])
-    return errors
+        denoised[f"U-Net of {run.name}"] = encoder.denoise(noisy)
+    used = np.s_[:, : next(iter(denoised.values())).shape[1]]  # the channels that a U-Net takes
+    estimates: dict[str, np.ndarray | float] = {"noisy spectrum": noisy[used], "F = 1": 0, **denoised}
+    return {name: _mrse(estimate, clean[used]) for name, estimate in estimates.items()}
 
 
 def denoising_table(errors: Mapping[str, float]) -> str:

@@ -116,9 +116,11 @@ class Trial:
         """As in the authors' logs: B3 takes the first telescope's U-Net, and B2 one that has seen all three."""
         if run.unet_of or label != FIRST_TELESCOPE:
             return {"reuse": str(self.model(run.unet_of or run, FIRST_TELESCOPE).path)}
-        noise = np.array([self.instrument(each).noise_rms.mean() for each in TELESCOPES], float)
-        mixed = {"noise_factors": (noise / noise[0]).round(3).tolist()} if run.model == "b2" else {}
-        return mixed | {key: value for key, value in self._asked(run).items() if key in TRAINING_KEYS}
+        settings = {key: value for key, value in self._asked(run).items() if key in TRAINING_KEYS}
+        if run.model == "b2":
+            noise = np.array([self.instrument(each).noise_rms.mean() for each in TELESCOPES], float)
+            settings.setdefault("noise_factors", (noise / noise[0]).round(3).tolist())
+        return settings
 
     def _asked(self, run: Run) -> dict[str, Any]:
         return {"continuum": "known", **self.budget.settings.get(run.model, {}), **run.settings}

@@ -27,7 +27,7 @@ class _Search:
     brief: dict[str, Any] = field(default_factory=dict)  # settings that make a trial cheaper than the fit
 
 
-# More trees never hurt, and 200 score within 0.01 of the paper's 876. The Gaussian process's own optimiser would take
+# More trees never hurt, so their number is set by time, not searched. The Gaussian process's own optimiser would take
 # every trial to the same place. A network's steps are fixed, or a larger batch would shorten its training.
 # The paper has no weight decay, and one that suits a brief trial is too strong for the whole fit.
 _SEARCHES = {

@@ -16,7 +16,7 @@ from learners.global_signal.reproduction.published import (
     WITH_ERROR_BARS,
     Case,
 )
-from learners.workflows.report import QUICK_NOTE, begin, write_report
+from learners.workflows.report import begin, write_report
 
 _LEVELS: tuple[Hours, ...] = (None, 10_000_000, 1000)  # none, the longest that a recipe takes, and its default
 # The other reading of the paper's "normalization and standardization".
@@ -76,4 +76,4 @@ def reproduce_global(
         "## Tables 5 and 6: error bars on four spectra, without noise",
         tables.spectrum_table(COMPONENTS, unsearched[COMPONENTS]),
     ]
-    return write_report(protocol.folder, "Tripathi et al.", paragraphs + [QUICK_NOTE] * protocol.is_quick)
+    return write_report(protocol.folder, "Tripathi et al.", size, paragraphs)
